@@ -1,0 +1,52 @@
+"""Tells an AI chat exactly what a trader's tools know at this moment."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from aggregator.bus.async_client import AsyncSnapshotClient
+    from aggregator.bus.client import SnapshotClient
+    from aggregator.bus.publisher import Publisher
+    from aggregator.bus.server import Aggregator
+    from aggregator.core.snapshot import Snapshot, TopicSnapshot
+    from aggregator.core.wire import Receipt
+    from aggregator.errors import AggregatorError, InvalidState, Rejected, Unavailable
+
+__all__ = [
+    "Aggregator",
+    "AggregatorError",
+    "AsyncSnapshotClient",
+    "InvalidState",
+    "Publisher",
+    "Receipt",
+    "Rejected",
+    "Snapshot",
+    "SnapshotClient",
+    "TopicSnapshot",
+    "Unavailable",
+]
+
+# Imported on first use, so that a publisher does not pay for asyncio and structlog.
+_HOMES = {
+    "Aggregator": "bus.server",
+    "AggregatorError": "errors",
+    "AsyncSnapshotClient": "bus.async_client",
+    "InvalidState": "errors",
+    "Publisher": "bus.publisher",
+    "Receipt": "core.wire",
+    "Rejected": "errors",
+    "Snapshot": "core.snapshot",
+    "SnapshotClient": "bus.client",
+    "TopicSnapshot": "core.snapshot",
+    "Unavailable": "errors",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

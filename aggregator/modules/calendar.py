@@ -1,0 +1,112 @@
+"""Scheduled economic events, merged over all feeds."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, time
+from typing import Literal, NamedTuple
+
+from aggregator.modules.fields import Name, Record, State, Time, freeze
+from aggregator.modules.section import (
+    Entry,
+    Line,
+    Module,
+    View,
+    cut,
+    feed_name,
+    feeds,
+    joined,
+    timed,
+)
+from aggregator.text import plain
+
+MAX_UPCOMING = 6
+MAX_RELEASED = 3
+TITLE_LENGTH = 100
+
+
+class Event(Record, frozen=True, kw_only=True):
+    """One event. An all-day event falls on the date of `at`, in the offset that `at` carries."""
+
+    title: Name
+    at: Time
+    all_day: bool | None = None
+    currency: str | None = None
+    impact: Literal["low", "medium", "high", "holiday"] | None = None
+    forecast: str | None = None
+    previous: str | None = None
+    actual: str | None = None
+
+
+class Calendar(State, frozen=True, kw_only=True):
+    """One feed's events, past and future, in any order."""
+
+    events: tuple[Event, ...]
+
+    def __post_init__(self) -> None:
+        freeze(self, "events")
+
+
+class _Listed(NamedTuple):
+    start: float
+    event: Event
+    entry: Entry[Calendar]
+
+
+def _merge(entries: Sequence[Entry[Calendar]], view: View) -> list[_Listed]:
+    distinct: dict[tuple[str, float, str], _Listed] = {}
+    for entry in entries:
+        for event in entry.state.events:
+            at = datetime.combine(event.at.date(), time(), view.zone) if event.all_day else event.at
+            start = at.timestamp()
+            identity = (event.title.strip().casefold(), start, (event.currency or "").upper())
+            earlier = distinct.get(identity)
+            if earlier is None or (event.actual and not earlier.event.actual):
+                distinct[identity] = _Listed(start, event, entry)
+    return sorted(distinct.values(), key=lambda listed: listed.start)
+
+
+def _render(entries: Sequence[Entry[Calendar]], view: View) -> Iterator[Line]:
+    events = _merge(entries, view)
+    if not events:
+        return
+    midnight = view.midnight(view.today)
+    upcoming, released = [], []
+    for listed in events:
+        if listed.start > view.now.wall or (listed.event.all_day and listed.start >= midnight):
+            upcoming.append(listed)
+        elif listed.start >= midnight and listed.event.impact == "high":
+            released.append(listed)
+    view.expire_at(next((e.start for e in upcoming if e.start > view.now.wall), view.expires))
+
+    soon, past = upcoming[:MAX_UPCOMING], released[-MAX_RELEASED:]
+    several = len(entries) > 1
+    yield from feeds(entries, (listed.entry for listed in soon + past))
+    if soon:
+        yield f"Next events ({cut(len(soon), len(upcoming))}):"
+        yield from (_line(listed, view, several) for listed in soon)
+    else:
+        last = view.time(events[-1].event.at)
+        yield f"No upcoming events are listed: this calendar ends {last}."
+    if past:
+        yield f"\nHigh-impact events already released today ({cut(len(past), len(released))}):"
+        yield from (_line(listed, view, several) for listed in past)
+
+
+def _line(listed: _Listed, view: View, name_feed: bool) -> Line:
+    event = listed.event
+    is_past = listed.start <= view.now.wall and not event.all_day
+    details = (
+        event.impact and (event.impact if event.impact == "holiday" else f"{event.impact} impact"),
+        (event.actual or is_past) and f"actual {plain(event.actual or 'n/a')}",
+        event.forecast and f"forecast {plain(event.forecast)}",
+        event.previous and f"previous {plain(event.previous)}",
+        name_feed and f"feed {feed_name(listed.entry)}",
+    )
+    currency = f" {plain(event.currency)}" if event.currency else ""
+    what = joined("; ", f"{currency}: {plain(event.title, TITLE_LENGTH)}", *details)
+    if event.all_day:
+        days = (event.at.date() - view.today).days
+        return f"- {event.at.date()}, all day ({f'in {days:,} d' if days else 'today'}){what}"
+    return timed(f"- {view.time(event.at)}", listed.start, what)
+
+
+MODULE = Module("calendar", "Economic Calendar", Calendar, 24 * 60 * 60, _render)

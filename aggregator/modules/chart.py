@@ -1,0 +1,100 @@
+"""The chart in front of the trader."""
+
+from collections.abc import Iterator
+
+from aggregator.modules.fields import Name, NotNegative, Numbers, Record, State, Time, freeze
+from aggregator.modules.section import Entry, Module, View, cut, each_key, known, named
+from aggregator.text import distance, number, plain, price, signed
+
+MAX_BARS = 5
+MAX_NAMED_VALUES = 12
+
+
+class Bar(Record, frozen=True, kw_only=True):
+    """One bar; `at` is its opening time."""
+
+    at: Time
+    open: float
+    high: float
+    low: float
+    close: float
+    volume: NotNegative | None = None
+    delta: float | None = None
+
+
+class Chart(State, frozen=True, kw_only=True):
+    """One instrument's session, levels, indicators and latest bars."""
+
+    symbol: Name
+    timeframe: str | None = None
+    last_price: float | None = None
+    session_start: Time | None = None
+    session_open: float | None = None
+    session_high: float | None = None
+    session_low: float | None = None
+    vwap: float | None = None
+    volume: NotNegative | None = None
+    delta: float | None = None
+    poc: float | None = None
+    vah: float | None = None
+    val: float | None = None
+    levels: Numbers | None = None
+    indicators: Numbers | None = None
+    bars: tuple[Bar, ...] | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self, "levels", "indicators", "bars")
+
+
+def _title(entry: Entry[Chart], view: View) -> str:
+    timeframe = entry.state.timeframe
+    title = f"Chart of {named(entry.state.symbol, entry.key)}"
+    return f"{title}, timeframe {plain(timeframe)}." if timeframe else f"{title}."
+
+
+def _body(chart: Chart, view: View) -> Iterator[str]:
+    def level(value: float | None) -> str:
+        if value is None or chart.last_price is None:
+            return price(value)
+        return f"{price(value)} ({distance('last', chart.last_price, value)})"
+
+    yield f"- Last price: {price(chart.last_price)}"
+    if session := known(
+        ("open", price(chart.session_open)),
+        ("high", price(chart.session_high)),
+        ("low", price(chart.session_low)),
+        ("volume", number(chart.volume)),
+        ("volume delta", signed(chart.delta)),
+    ):
+        since = f" since {view.time(chart.session_start)}" if chart.session_start else ""
+        yield f"- Session{since}: {session}"
+    if chart.vwap is not None:
+        yield f"- VWAP: {level(chart.vwap)}"
+    if profile := known(
+        ("POC", level(chart.poc)), ("VAH", level(chart.vah)), ("VAL", level(chart.val))
+    ):
+        yield f"- Volume profile: {profile}"
+    for label, values, write in (
+        ("Levels", chart.levels, level),
+        ("Indicators", chart.indicators, number),
+    ):
+        if values:
+            shown = list(values.items())[:MAX_NAMED_VALUES]
+            count = f" ({cut(len(shown), len(values))})" if len(shown) < len(values) else ""
+            listed = "; ".join(f"{plain(name)} = {write(value)}" for name, value in shown)
+            yield f"- {label}{count}: {listed}"
+    if chart.bars:
+        bars = sorted(chart.bars, key=lambda bar: bar.at)[-MAX_BARS:]
+        yield f"- Latest bars ({cut(len(bars), len(chart.bars))}), by opening time:"
+        for bar in bars:
+            line = (
+                f"  - {view.time(bar.at, seconds=bar.at.second != 0)} O {price(bar.open)}"
+                f" H {price(bar.high)} L {price(bar.low)} C {price(bar.close)}"
+            )
+            if bar.volume is not None:
+                line += f" vol {number(bar.volume)}"
+            yield line if bar.delta is None else f"{line} delta {signed(bar.delta)}"
+
+
+# Always shown: without it, a model takes the options' symbol for the chart's.
+MODULE = Module("chart", "Chart", Chart, 120, each_key(_title, _body), "No chart is open.")

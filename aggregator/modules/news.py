@@ -1,0 +1,53 @@
+"""The latest headlines, merged over all feeds."""
+
+from collections.abc import Iterator, Sequence
+
+from aggregator.modules.fields import Name, Record, State, Time, freeze
+from aggregator.modules.section import Entry, Line, Module, View, cut, feed_name, feeds, timed
+from aggregator.text import plain
+
+MAX_HEADLINES = 6
+TITLE_LENGTH = 200
+
+
+class Headline(Record, frozen=True, kw_only=True):
+    """One headline. The Markdown leaves out its `url`."""
+
+    title: Name
+    published_at: Time
+    source: str | None = None
+    url: str | None = None
+
+
+class News(State, frozen=True, kw_only=True):
+    """One feed's headlines, in any order."""
+
+    headlines: tuple[Headline, ...]
+
+    def __post_init__(self) -> None:
+        freeze(self, "headlines")
+
+
+def _render(entries: Sequence[Entry[News]], view: View) -> Iterator[Line]:
+    merged = [(headline, entry) for entry in entries for headline in entry.state.headlines]
+    merged.sort(key=lambda pair: pair[0].published_at, reverse=True)
+    distinct: dict[str, tuple[Headline, Entry[News]]] = {}
+    for pair in merged:
+        distinct.setdefault(" ".join(pair[0].title.casefold().split()), pair)
+    if not distinct:
+        return
+    shown = list(distinct.values())[:MAX_HEADLINES]
+    yield from feeds(entries, (entry for _, entry in shown))
+    yield f"Latest headlines ({cut(len(shown), len(distinct))}), quoted as published:"
+    for headline, entry in shown:
+        origin = f" {plain(headline.source)}" if headline.source else ""
+        if len(entries) > 1 and entry.key.casefold() != (headline.source or "").casefold():
+            origin += f" (feed {feed_name(entry)})"
+        yield timed(
+            f"- {view.time(headline.published_at)}",
+            headline.published_at.timestamp(),
+            f"{origin}: {plain(headline.title, TITLE_LENGTH)}",
+        )
+
+
+MODULE = Module("news", "News", News, 60 * 60, _render)

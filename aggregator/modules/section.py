@@ -1,0 +1,141 @@
+"""What a module is, and the pieces that sections share.
+
+A section is written once for each change of its states. Whatever moves with the clock is a
+function instead of a string, and is called for every snapshot.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import Any, Generic, TypeVar
+
+from aggregator import text
+from aggregator.clock import Clock
+from aggregator.modules.fields import State
+
+S = TypeVar("S", bound=State)
+Live = Callable[[Clock], str]
+Line = str | Live
+
+MAX_KEYS_SHOWN = 4
+NOTE_LENGTH = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Entry(Generic[S]):
+    key: str  # empty for the plain topic
+    state: S
+    freshness: Live  # when the state was true, and whether it is stale or its publisher silent
+
+
+class View:
+    """The reader's zone and day, and how long the strings written for them stay true."""
+
+    def __init__(self, zone: tzinfo, now: Clock, held: Callable[[type], Iterable[Any]]) -> None:
+        self.zone = zone
+        self.now = now
+        self.today = now.at.astimezone(zone).date()
+        self.expires = self.midnight(self.today + timedelta(days=1))
+        self.held = held  # another module's current states, for use in a `Live` line
+
+    def expire_at(self, wall: float) -> None:
+        self.expires = min(self.expires, wall)
+
+    def midnight(self, day: date) -> float:
+        return datetime.combine(day, time(), self.zone).timestamp()
+
+    def time(self, at: datetime, *, seconds: bool = False) -> str:
+        return text.moment(at, self.zone, self.today, seconds=seconds)
+
+
+@dataclass(frozen=True, eq=False)
+class Module(Generic[S]):
+    name: str
+    heading: str
+    state_type: type[S]
+    stale_after_s: float
+    # Gets the keys with data, latest updated first. No lines means no section.
+    render: Callable[[Sequence[Entry[S]], View], Iterable[Line]]
+    # Only for a section that is always shown: what it says when it has no data.
+    when_blank: str | None = None
+
+
+def each_key(
+    title: Callable[[Entry[S], View], Line], body: Callable[[S, View], Iterable[Line]]
+) -> Callable[[Sequence[Entry[S]], View], Iterator[Line]]:
+    """A renderer that gives each key a block of its own."""
+
+    def render(entries: Sequence[Entry[S]], view: View) -> Iterator[Line]:
+        if len(entries) > MAX_KEYS_SHOWN:
+            yield f"Showing {MAX_KEYS_SHOWN} of {len(entries)}, the latest updated.\n"
+        for index, entry in enumerate(entries[:MAX_KEYS_SHOWN]):
+            if index:
+                yield ""
+            yield title(entry, view)
+            yield entry.freshness
+            yield from note(entry.state)
+            yield from body(entry.state, view)
+
+    return render
+
+
+def named(name: str | None, key: str) -> str:
+    """A block's subject, with its key where that tells two blocks apart."""
+    if name and key and key != name:
+        return f"{text.plain(name)} (key {text.plain(key)})"
+    return text.plain(name or key)
+
+
+def note(state: State) -> Iterator[str]:
+    if state.note:
+        yield f"Note: {text.plain(state.note, NOTE_LENGTH)}"
+
+
+def feeds(entries: Sequence[Entry[S]], quoted: Iterable[Entry[S]]) -> Iterator[Line]:
+    """The freshness of a merged section: every key that it quotes, and others as room allows."""
+    shown = {entry.key: entry for entry in quoted}
+    for entry in entries:
+        if len(shown) >= MAX_KEYS_SHOWN:
+            break
+        shown.setdefault(entry.key, entry)
+    if len(shown) < len(entries):
+        yield f"Merged from {len(entries)} feeds; {len(shown)} of {len(entries)} are named here."
+    for entry in shown.values():
+        if len(entries) > 1:
+            yield _prefixed(f"Feed {feed_name(entry)}: ", entry.freshness)
+        else:
+            yield entry.freshness
+        yield from note(entry.state)
+
+
+def feed_name(entry: Entry[S]) -> str:
+    return text.plain(entry.key) or "default"
+
+
+def _prefixed(prefix: str, line: Live) -> Live:
+    return lambda now: prefix + line(now)
+
+
+def timed(before: str, wall: float, after: str) -> Live:
+    """A line that says how long ago, or how soon, a moment is."""
+
+    def line(now: Clock) -> str:
+        if wall > now.wall:
+            return f"{before} (in {text.duration(wall - now.wall)}){after}"
+        return f"{before} ({text.duration(now.wall - wall)} ago){after}"
+
+    return line
+
+
+def known(*figures: tuple[str, str]) -> str:
+    """Labelled figures on one line, without the unknown ones."""
+    return "; ".join(f"{label} {value}" for label, value in figures if value != text.UNKNOWN)
+
+
+def joined(separator: str, *parts: object) -> str:
+    """The parts that are text. The others stand for what is unknown."""
+    return separator.join(part for part in parts if part and isinstance(part, str))
+
+
+def cut(shown: int, total: int) -> str:
+    return f"{shown} of {total:,}" if shown < total else str(shown)

@@ -1,0 +1,110 @@
+"""How publishers' text is kept as text, and how numbers and times are written."""
+
+import math
+import re
+from datetime import date, datetime, tzinfo
+from decimal import Context, Decimal
+
+UNKNOWN = "n/a"
+
+# Outside this range plain notation runs to hundreds of digits.
+_SMALLEST, _LARGEST = 1e-12, 1e15
+_DECIMALS = Context(prec=34)  # ours, since a host may have changed the thread's
+
+_SWAPS = {"[": "(", "]": ")", "`": "'", "<": "‹"}
+_MARKUP = re.compile(
+    r"""
+      [\[\]`\\*]
+    | <(?![\s\d=.$+-][^>]*$)        # a lone "<0.1%" is a comparison, not a tag
+    | \#(?=\#|\s|$) | ~(?=~) | (?<=~)~
+    | (?<![^\W_])_ | _(?![^\W_])    # within a word it is not emphasis
+    | (?<=:/)/ | (?<=www)\.         # bare addresses turn into links
+    | ^[-+>=~]\B(?![\d.$]) | ^> | (?<=^\d)[.)](?=\s)
+    """,
+    re.VERBOSE,
+)
+
+
+def plain(value: str, limit: int = 40) -> str:
+    """One bounded line that cannot open a heading, list, link, fence or tag."""
+    line = " ".join(value.split(maxsplit=limit)[:limit])
+    if len(line) > limit:
+        line = line[: limit - 1] + "…"
+    if not line.isprintable():
+        line = "".join(filter(str.isprintable, line))
+    if line.isalnum():
+        return line
+    return _MARKUP.sub(lambda match: _SWAPS.get(match[0]) or "\\" + match[0], line.strip())
+
+
+def number(value: float | None, decimals: int = 0) -> str:
+    """Every digit of the value, with thousands separators and at least `decimals` decimals."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    if value and not _SMALLEST <= abs(value) < _LARGEST:
+        return repr(float(value))
+    if round(value, decimals) == value:
+        return f"{value + 0.0:,.{decimals}f}"  # adding zero drops the sign of -0.0
+    return f"{Decimal(repr(value)):,f}"
+
+
+def price(value: float | None) -> str:
+    return number(value, 2)
+
+
+def signed(value: float | None, decimals: int = 0) -> str:
+    text = number(value, decimals)
+    return f"+{text}" if value and value > 0 and text != UNKNOWN else text
+
+
+def difference(left: float, right: float) -> float:
+    """As on paper: 5321.4 - 5290 is 31.4, where binary floats give 31.399999999999636."""
+    return float(_DECIMALS.subtract(Decimal(repr(left)), Decimal(repr(right))))
+
+
+def distance(subject: str, value: float, level: float) -> str:
+    gap = difference(value, level)
+    if not gap:
+        return f"{subject} is at it"
+    return f"{subject} is {price(abs(gap))} {'above' if gap > 0 else 'below'}"
+
+
+def dollars(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    sign, size = "-" if value < 0 else "", abs(value)
+    if size >= _LARGEST:
+        return f"{sign}${size:.3g}"
+    for unit, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
+        if size >= unit:
+            return f"{sign}${size / unit:,.2f}{suffix}"
+    return f"{sign}${number(round(size, 2), 0 if size == int(size) else 2)}"
+
+
+def percent(fraction: float | None, decimals: int = 2) -> str:
+    text = UNKNOWN if fraction is None else number(round(fraction * 100, decimals), decimals)
+    return text if text == UNKNOWN else f"{text}%"
+
+
+def duration(seconds: float) -> str:
+    whole = int(seconds)
+    if whole < 60:
+        return f"{whole} s"
+    if whole < 3600:
+        return f"{whole // 60} min"
+    if whole < 172800:
+        hours, minutes = divmod(whole // 60, 60)
+        return f"{hours} h {minutes} min" if minutes else f"{hours} h"
+    days, hours = divmod(whole // 3600, 24)
+    return f"{days} d {hours} h" if hours and days < 10 else f"{days:,} d"
+
+
+def moment(at: datetime, zone: tzinfo, today: date, *, seconds: bool = False) -> str:
+    """The time in `zone`, with its date unless that is today's."""
+    try:
+        local = at.astimezone(zone)
+    except OverflowError:  # the first and last day of the calendar
+        return at.isoformat()
+    clock = local.time().isoformat("seconds" if seconds else "minutes")
+    day = local.date()
+    return f"{clock} {local.tzname()}" if day == today else f"{day} {clock} {local.tzname()}"
