@@ -1,0 +1,200 @@
+"""Answers requests, and holds those that wait for a receipt."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from aggregator.clock import Clock
+from aggregator.core import limits
+from aggregator.core.composer import Composer
+from aggregator.core.store import Report, Store
+from aggregator.core.updates import UNREADABLE, Refusal, explain, split_topic
+from aggregator.core.wire import (
+    NO_ID,
+    ErrorCode,
+    Failure,
+    Receipt,
+    Reply,
+    Request,
+    RequestTimes,
+    Status,
+    TopicStatus,
+)
+from aggregator.errors import Rejected
+
+DEFAULT_WAIT_S = 1.0
+TIMES_KEPT = 1000
+
+Address = Sequence[bytes]
+
+_decode = msgspec.json.Decoder(Request).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Answer(NamedTuple):
+    address: Address
+    reply: bytes
+    snapshot_id: str | None = None
+    sections: Sequence[str] = ()
+
+
+class _Identified(msgspec.Struct):
+    id: Raw = NO_ID
+
+
+@dataclass(slots=True)
+class _Waiter:
+    address: Address
+    request: Request
+    receipts: list[Receipt]
+    deadline: float
+    size: int
+
+
+class Responder:
+    def __init__(self, store: Store, composer: Composer, report: Report, started: Clock) -> None:
+        self.waiting: list[_Waiter] = []
+        self._store = store
+        self._composer = composer
+        self._report = report
+        self._started = started
+        self._waiting_bytes = 0
+        self._failed = 0
+        self._times_ms: deque[float] = deque(maxlen=TIMES_KEPT)
+
+    def handle(
+        self, address: Address, frames: Sequence[bytes], now: Clock, *, may_read: bool = True
+    ) -> Answer | None:
+        """The answer, or None if it is to come from `release`."""
+        try:
+            request, receipts = _parse(frames)
+        except Refusal as refusal:
+            return self._fail(address, _id_of(frames), "bad_request", str(refusal))
+        if not may_read and request.op != "confirm":
+            message = "This key may publish but not read. Add it to the aggregator's readers."
+            return self._fail(address, request.id, "rejected", message)
+        if not receipts:
+            return self._answer(address, request, now)
+        wait_s = DEFAULT_WAIT_S if request.timeout_s is None else request.timeout_s
+        waiter = _Waiter(address, request, receipts, now.steady + wait_s, len(frames[0]))
+        if answer := self._try(waiter, now):
+            return answer
+        if (
+            len(self.waiting) >= limits.MAX_WAITING
+            or self._waiting_bytes + waiter.size > limits.MAX_WAITING_BYTES
+        ):
+            message = "Too many requests are waiting; the limit is 1,024, or 4 MiB of them."
+            return self._fail(address, request.id, "rejected", message)
+        self.waiting.append(waiter)
+        self._waiting_bytes += waiter.size
+        return None
+
+    def release(self, now: Clock) -> Iterator[Answer]:
+        """Answers for the waiting requests that are now settled, refused or out of time."""
+        waiters, self.waiting = self.waiting, []
+        for waiter in waiters:
+            if answer := self._try(waiter, now):
+                self._waiting_bytes -= waiter.size
+                yield answer
+            else:
+                self.waiting.append(waiter)
+
+    def served(self, snapshot_id: str, sections: Sequence[str], seconds: float) -> None:
+        self._times_ms.append(duration_ms := round(seconds * 1000, 3))
+        self._report(
+            "info", "snapshot.served", id=snapshot_id, sections=sections, duration_ms=duration_ms
+        )
+
+    def _try(self, waiter: _Waiter, now: Clock) -> Answer | None:
+        try:
+            waiter.receipts = [r for r in waiter.receipts if not self._store.settled(r)]
+        except Rejected as error:
+            return self._fail(waiter.address, waiter.request.id, "rejected", str(error))
+        if not waiter.receipts:
+            return self._answer(waiter.address, waiter.request, now)
+        if now.steady < waiter.deadline:
+            return None
+        message = (
+            f"The update to {waiter.receipts[0].topic} did not arrive in time. Check that its"
+            " publisher uses this aggregator's updates address, and a key that may publish."
+        )
+        return self._fail(waiter.address, waiter.request.id, "timeout", message)
+
+    def _answer(self, address: Address, request: Request, now: Clock) -> Answer:
+        if request.op == "snapshot":
+            snapshot, sections = self._composer.take(now, request.only)
+            reply = _encode(Reply(True, request.id, snapshot))
+            return Answer(address, reply, snapshot.id, sections)
+        status = self._status(now) if request.op == "status" else None
+        return Answer(address, _encode(Reply(True, request.id, status=status)))
+
+    def _fail(self, address: Address, request_id: Raw, code: ErrorCode, message: str) -> Answer:
+        self._failed += 1
+        self._report("warning", "request.failed", code=code, reason=message)
+        return Answer(address, _encode(Reply(False, request_id, error=Failure(code, message))))
+
+    def _status(self, now: Clock) -> Status:
+        store, topics = self._store, {}
+        for topic in store.topics():
+            if topic.update is not None:
+                held, holder = topic.held()
+                age_s = held.age_s(now)
+                topics[topic.name] = TopicStatus(
+                    as_of=held.as_of,
+                    age_s=round(age_s, 3),
+                    stale=age_s > topic.shelf.stale_after_s,
+                    publisher=holder.status(now),
+                    rejection=topic.rejection,
+                    source=holder.name,
+                    heard_s=round(now.steady - holder.heard, 3),
+                    updates=topic.updates,
+                )
+        times = sorted(self._times_ms)
+        middle, high = len(times) // 2, len(times) * 99 // 100
+        return Status(
+            uptime_s=round(now.steady - self._started.steady, 3),
+            accepted=store.accepted,
+            rejected=store.rejected,
+            heartbeats=store.heartbeats,
+            ignored=store.ignored,
+            evicted=store.evicted,
+            snapshots=self._composer.count,
+            failed_requests=self._failed,
+            waiting=len(self.waiting),
+            state_bytes=store.state_bytes,
+            request_ms=RequestTimes(times[middle], times[high], times[-1]) if times else None,
+            topics=topics,
+            refused={topic.name: topic.rejection for topic in store.topics() if topic.rejection},
+        )
+
+
+def _parse(frames: Sequence[bytes]) -> tuple[Request, list[Receipt]]:
+    if len(frames) != 1:
+        raise Refusal("message", "expected one frame of JSON")
+    if len(frames[0]) > limits.MAX_REQUEST_BYTES:
+        raise Refusal("message", "too large; the limit is 64 KiB")
+    try:
+        request = _decode(frames[0])
+    except UNREADABLE as error:
+        raise explain(error, Request) from None
+    if request.only is None and request.after is None:
+        return request, []
+    receipts = [request.after] if isinstance(request.after, Receipt) else request.after or []
+    for field, names in (("only", request.only or ()), ("after", [r.topic for r in receipts])):
+        for name in names:
+            try:
+                split_topic(name)
+            except Refusal as refusal:
+                raise Refusal(field, refusal.problem) from None
+    return request, receipts
+
+
+def _id_of(frames: Sequence[bytes]) -> Raw:
+    try:
+        return msgspec.json.decode(frames[0], type=_Identified).id if frames else NO_ID
+    except UNREADABLE:
+        return NO_ID

@@ -1,0 +1,173 @@
+"""Bytes to updates and back. Publishers and the store validate with the same code."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date, datetime, timedelta
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from aggregator.core.limits import MAX_AHEAD_S, MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
+from aggregator.core.wire import VERSION, Seq, SourceName, Update
+from aggregator.errors import InvalidState
+from aggregator.modules import MODULES
+from aggregator.modules.section import Module
+
+AHEAD = timedelta(seconds=MAX_AHEAD_S)
+UNREADABLE = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+
+
+class Refusal(InvalidState):
+    """Why an update is bad. Names a field and what it should be, never the value it had."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(field, problem)
+        self.field = field
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.problem}"
+
+
+class Sender(msgspec.Struct):
+    """What can still be read of a bad update."""
+
+    v: int | None = None
+    source: SourceName | None = None
+    seq: Seq | None = None
+
+
+def split_topic(topic: str) -> tuple[Module[Any], str]:
+    name, slash, key = topic.partition("/")
+    if name not in MODULES:
+        raise Refusal("topic", f"unknown module; expected one of {', '.join(MODULES)}")
+    if slash and not 0 < len(key) <= MAX_NAME_LENGTH:
+        raise Refusal("topic", f"expected a key of 1 to {MAX_NAME_LENGTH} characters")
+    return MODULES[name], key
+
+
+def update_type(module: Module[Any]) -> Any:
+    return Update[module.state_type]  # type: ignore[name-defined]
+
+
+@cache
+def decoder(module: Module[Any]) -> Callable[[bytes], Update[Any]]:
+    """A function that validates one of the module's updates, or raises `Refusal`."""
+    parse = msgspec.json.Decoder(update_type(module)).decode
+
+    def decode(payload: bytes) -> Update[Any]:
+        if len(payload) > MAX_MESSAGE_BYTES:
+            raise Refusal("message", "too large; the limit is 1 MiB")
+        try:
+            update: Update[Any] = parse(payload)
+        except UNREADABLE as error:
+            if sender_of(payload).v not in (None, VERSION):
+                raise Refusal("v", f"unsupported wire version; expected {VERSION}") from None
+            raise explain(error, update_type(module)) from None
+        if update.heartbeat_s and not (update.as_of and update.source and update.seq is not None):
+            raise Refusal("heartbeat_s", "requires source, seq and as_of")
+        return update
+
+    return decode
+
+
+def check_times(update: Update[Any], latest: datetime) -> None:
+    if update.as_of and update.as_of > latest:
+        raise Refusal("as_of", f"over {MAX_AHEAD_S} s in the future; check the clock and zone")
+    if update.sent_at and update.sent_at > latest:
+        raise Refusal("sent_at", f"over {MAX_AHEAD_S} s in the future; check the clock and zone")
+
+
+def sender_of(payload: bytes) -> Sender:
+    try:
+        return msgspec.json.decode(payload, type=Sender)
+    except UNREADABLE:
+        return Sender()
+
+
+def explain(error: Exception, root: Any) -> Refusal:
+    """msgspec's complaint about a `root`, without the value that it sometimes quotes."""
+    if isinstance(error, RecursionError):
+        return Refusal("message", "nested too deeply")
+    if not isinstance(error, msgspec.ValidationError):
+        return Refusal("message", "not valid JSON in UTF-8")
+    match = re.fullmatch(r"(.*) - at `\$\.?([^`]*)`", str(error), re.DOTALL)
+    problem, path = match.groups() if match else (str(error), "")
+    if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
+        return Refusal(f"{path}.{missing[1]}".lstrip("."), "required, but missing")
+    if problem.startswith("Invalid enum value"):
+        return Refusal(path, f"expected one of {', '.join(map(str, _choices(root, path)))}")
+    problem = problem.replace("`", "").replace(" | ", " or ")
+    return Refusal(path or "message", problem[0].lower() + problem[1:])
+
+
+def unknown_fields(module: Module[Any], payload: bytes) -> list[str]:
+    """The paths of fields that a valid update has and its type does not."""
+    try:
+        document = msgspec.json.decode(payload)
+    except UNREADABLE:  # only an unknown field can hide what the typed decoder skipped
+        return ["(unreadable)"]
+    return list(dict.fromkeys(_unknown(document, _shape(update_type(module)), "")))
+
+
+# A type's fields by name: nested for a Struct, a tuple for a choice, otherwise None.
+Shape = dict[str, "Shape"] | tuple[object, ...] | None
+
+
+@cache
+def _shape(root: Any) -> Shape:
+    def walk(kind: inspect.Type) -> Shape:
+        if isinstance(kind, inspect.UnionType):
+            return next(filter(None, map(walk, kind.types)), None)
+        if isinstance(kind, inspect.CollectionType):
+            return walk(kind.item_type)
+        if isinstance(kind, inspect.StructType):
+            return {field.encode_name: walk(field.type) for field in kind.fields}
+        return kind.values if isinstance(kind, inspect.LiteralType) else None
+
+    return walk(inspect.type_info(root))
+
+
+def _choices(root: Any, path: str) -> tuple[object, ...]:
+    shape: Any = _shape(root)
+    for name in re.findall(r"[a-z_]\w*", path):
+        shape = shape[name]
+    return tuple(shape)
+
+
+def _unknown(value: Any, shape: Shape, path: str) -> Iterator[str]:
+    if not isinstance(shape, dict) or value is None:
+        return
+    for item in value if isinstance(value, list) else [value]:
+        if not isinstance(item, dict):
+            continue
+        for name, inner in item.items():
+            if name not in shape:
+                yield path + name[:MAX_NAME_LENGTH]
+            elif shape[name]:
+                yield from _unknown(inner, shape[name], f"{path}{name}.")
+
+
+def _to_builtin(value: Any) -> Any:
+    """Trading code is full of numpy and pandas values. Their missing ones mean unknown."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if type(value).__name__ == "datetime64":
+        return str(value)  # has no offset, so it is refused by name and not read as a number
+    if hasattr(value, "tolist"):
+        if getattr(value, "shape", None) == () and value.dtype.kind == "f":
+            return float(str(value))  # a float32's 5321.4 would widen to 5321.39990234375
+        return value.tolist()
+    for builtin in (float, int, str):
+        if isinstance(value, builtin):
+            return builtin(value)
+    raise TypeError(f"a value of type {type(value).__name__} cannot be published")
+
+
+encode = msgspec.json.Encoder(enc_hook=_to_builtin, decimal_format=float).encode

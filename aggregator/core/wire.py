@@ -1,0 +1,121 @@
+"""The messages of wire version 1."""
+
+from typing import Annotated, Generic, Literal, TypeVar
+
+from msgspec import Meta, Raw, Struct
+
+from aggregator.core.limits import MAX_NAME_LENGTH, MAX_WAIT_S
+from aggregator.modules.fields import Time
+
+VERSION = 1
+NO_ID = Raw()  # an id is echoed as it came, without being decoded
+
+T = TypeVar("T")
+SourceName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+Seq = Annotated[int, Meta(ge=0)]
+PublisherStatus = Literal["connected", "silent", "none"]
+ErrorCode = Literal["bad_request", "timeout", "rejected"]
+
+
+class Update(Struct, Generic[T], kw_only=True, omit_defaults=True):
+    """An update's second frame: a topic's whole state, or null to clear it."""
+
+    v: Literal[1] | None = None
+    source: SourceName | None = None
+    seq: Seq | None = None
+    sent_at: Time | None = None
+    as_of: Time | None = None
+    heartbeat_s: Annotated[float, Meta(gt=0)] | None = None
+    state: T | None
+
+
+class Receipt(Struct, frozen=True):
+    """Names one published update, so that a snapshot can wait for it."""
+
+    topic: str
+    source: SourceName
+    seq: Seq
+
+
+class Request(Struct, kw_only=True, omit_defaults=True):
+    """`confirm` waits for receipts as `snapshot` does, and returns no data."""
+
+    op: Literal["snapshot", "status", "confirm"]
+    id: Raw = NO_ID
+    only: list[str] | None = None
+    after: Receipt | list[Receipt] | None = None
+    timeout_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] | None = None
+
+
+class TopicData(Struct, Generic[T], frozen=True):
+    """One topic in a snapshot."""
+
+    as_of: Time
+    age_s: float
+    stale: bool
+    publisher: PublisherStatus
+    rejection: str | None
+    state: T
+
+
+class SnapshotData(Struct, Generic[T]):
+    """What was known at one instant, as Markdown and as data."""
+
+    id: str
+    taken_at: Time
+    markdown: str
+    topics: T
+
+
+class TopicStatus(Struct, frozen=True):
+    """One topic with data, without that data."""
+
+    as_of: Time
+    age_s: float
+    stale: bool
+    publisher: PublisherStatus
+    rejection: str | None
+    source: str | None
+    heard_s: float
+    updates: int
+
+
+class RequestTimes(Struct, frozen=True):
+    """Milliseconds spent on each of the latest 1,000 snapshots, without time spent waiting."""
+
+    median: float
+    p99: float
+    max: float
+
+
+class Status(Struct, frozen=True):
+    """Counts are since the aggregator started. `refused` also names topics with no data."""
+
+    uptime_s: float
+    accepted: int
+    rejected: int
+    heartbeats: int
+    ignored: int
+    evicted: int
+    snapshots: int
+    failed_requests: int
+    waiting: int
+    state_bytes: int
+    request_ms: RequestTimes | None
+    topics: dict[str, TopicStatus]
+    refused: dict[str, str]
+
+
+class Failure(Struct):
+    code: ErrorCode
+    message: str
+
+
+class Reply(Struct, Generic[T], omit_defaults=True):
+    """The answer to one request."""
+
+    ok: bool
+    id: Raw = NO_ID
+    snapshot: SnapshotData[T] | None = None
+    status: Status | None = None
+    error: Failure | None = None
