@@ -1,0 +1,1 @@
+"""ZeroMQ: the server, the publisher, the clients and their keys."""

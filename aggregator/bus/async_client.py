@@ -1,0 +1,57 @@
+"""The snapshot client for asyncio."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from typing import Self
+
+from msgspec import Raw
+
+from aggregator.bus.client import BaseClient, Line, Receipts
+from aggregator.bus.watch import watch
+from aggregator.core.snapshot import Snapshot
+from aggregator.core.wire import Reply, Status
+
+
+class AsyncSnapshotClient(BaseClient):
+    """`SnapshotClient` with coroutines. Requests may overlap, and may be cancelled."""
+
+    async def snapshot(
+        self, *, after: Receipts | None = None, only: Iterable[str] | None = None
+    ) -> Snapshot:
+        return self._snapshot(await self._ask(self._request("snapshot", after, only)))
+
+    async def status(self) -> Status:
+        return self._status(await self._ask(self._request("status", None, None)))
+
+    async def confirm(self, after: Receipts) -> None:
+        await self._ask(self._request("confirm", after, None))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self.close()
+
+    async def _ask(self, request: bytes) -> Reply[Raw]:
+        line = self._take()
+        try:
+            self._send(line, request)
+            async with asyncio.timeout(self._timeout_s):
+                frame = await self._reply(line)
+        except BaseException as error:
+            line.close()
+            if isinstance(error, TimeoutError):
+                raise self._no_answer() from None
+            raise
+        return self._finish(line, frame)
+
+    async def _reply(self, line: Line) -> bytes:
+        signalled = asyncio.Event()
+        with contextlib.ExitStack() as stack:
+            for socket in line.watched():
+                stack.callback(watch(socket, signalled.set))
+            while (frame := self._poll(line)) is None:
+                await signalled.wait()
+                signalled.clear()
+        return frame

@@ -1,0 +1,193 @@
+"""Asks the aggregator for snapshots."""
+
+import math
+import os
+import time
+from collections.abc import Iterable
+from typing import Any, Self
+
+import msgspec
+import zmq
+from msgspec import Raw
+
+from aggregator.bus import sockets
+from aggregator.bus.keys import HANDSHAKE_FAILED, Credentials, KeySource
+from aggregator.bus.sockets import NOBLOCK, Socket
+from aggregator.core.limits import MAX_WAIT_S
+from aggregator.core.snapshot import Snapshot, from_wire
+from aggregator.core.updates import UNREADABLE
+from aggregator.core.wire import Receipt, Reply, Request, Status
+from aggregator.errors import AggregatorError, Rejected, Unavailable
+
+Receipts = Receipt | Iterable[Receipt]
+
+_decode = msgspec.json.Decoder(Reply[Raw]).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class Line:
+    """One connection, which carries one request at a time.
+
+    It is closed if that request goes unanswered, so a late reply can never answer the next one.
+    """
+
+    def __init__(self, socket: Socket, monitor: Socket) -> None:
+        self.socket = socket
+        self.monitor: Socket | None = monitor  # until the first reply shows that the keys work
+
+    def watched(self) -> list[Socket]:
+        return [self.socket] if self.monitor is None else [self.socket, self.monitor]
+
+    def trust(self) -> None:
+        if self.monitor is not None:
+            self.socket.disable_monitor()
+            self.monitor.close(0)
+            self.monitor = None
+
+    def close(self) -> None:
+        self.trust()
+        self.socket.close()
+
+
+class BaseClient:
+    """All that the blocking and the asyncio client share: everything but the waiting."""
+
+    def __init__(
+        self,
+        snapshots: str | None = None,
+        *,
+        timeout_s: float = 2.0,
+        key_file: KeySource | None = None,
+        server_key: KeySource | None = None,
+    ) -> None:
+        if not 0 < timeout_s < 1e6:
+            raise AggregatorError("timeout_s must be a positive number of seconds.")
+        self._address = sockets.snapshots_address(snapshots)
+        self._timeout_s = timeout_s
+        self._credentials = Credentials(key_file, server_key)
+        self._idle: list[Line] = []
+        self._pid = os.getpid()
+        self._closed = False
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle and os.getpid() == self._pid:
+            self._idle.pop().close()
+
+    def _request(self, op: Any, after: Receipts | None, only: Iterable[str] | None) -> bytes:
+        request = Request(op=op)
+        if only is not None:
+            request.only = [only] if isinstance(only, str) else list(only)
+        if after is not None:
+            request.after = after if isinstance(after, Receipt) else list(after)
+            # A little short of our own limit, so that the aggregator's reason arrives in time.
+            request.timeout_s = min(self._timeout_s * 0.9, MAX_WAIT_S)
+        return _encode(request)
+
+    def _take(self) -> Line:
+        if self._closed:
+            raise AggregatorError("This client is closed.")
+        if os.getpid() != self._pid:  # sockets do not survive fork
+            self._idle, self._pid = [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            socket = sockets.new_socket(zmq.Context.instance(), zmq.DEALER, self._address)
+        self._credentials.apply(socket)
+        socket.rcvtimeo = math.ceil(self._timeout_s * 1000)
+        line = Line(socket, socket.get_monitor_socket(HANDSHAKE_FAILED))
+        sockets.connect(socket, self._address)
+        return line
+
+    def _send(self, line: Line, request: bytes) -> None:
+        try:
+            line.socket.send(request, NOBLOCK)
+        except zmq.Again:  # libzmq has given this connection up
+            self._check_handshake(line)
+            raise self._no_answer() from None
+
+    def _poll(self, line: Line) -> bytes | None:
+        try:
+            return line.socket.recv(NOBLOCK)
+        except zmq.Again:
+            self._check_handshake(line)
+            return None
+
+    def _check_handshake(self, line: Line) -> None:
+        for event in sockets.events(line.monitor) if line.monitor else ():
+            if self._credentials.may_be_at_fault(event):
+                role = "readers (or, only to publish, its publishers)"
+                raise Unavailable(self._credentials.explain(event, self._address, role))
+
+    def _no_answer(self) -> Unavailable:
+        return Unavailable(
+            f"No answer from the aggregator at {self._address} within {self._timeout_s:g} s."
+            " Start it with `aggregator serve`, or check the address."
+        )
+
+    def _finish(self, line: Line, frame: bytes) -> Reply[Raw]:
+        line.trust()
+        self._idle.append(line)
+        if self._closed:
+            self.close()
+        try:
+            reply = _decode(frame)
+        except UNREADABLE:
+            raise Unavailable(f"What answers at {self._address} is not an aggregator.") from None
+        if reply.error:
+            raise (Unavailable if reply.error.code == "timeout" else Rejected)(reply.error.message)
+        return reply
+
+    @staticmethod
+    def _snapshot(reply: Reply[Raw]) -> Snapshot:
+        assert reply.snapshot is not None
+        return from_wire(reply.snapshot)
+
+    @staticmethod
+    def _status(reply: Reply[Raw]) -> Status:
+        assert reply.status is not None
+        return reply.status
+
+
+class SnapshotClient(BaseClient):
+    """Blocks for at most `timeout_s` a call. Safe to share between threads."""
+
+    def snapshot(
+        self, *, after: Receipts | None = None, only: Iterable[str] | None = None
+    ) -> Snapshot:
+        """`after` waits for published updates; `only` narrows it to topics and modules."""
+        return self._snapshot(self._ask(self._request("snapshot", after, only)))
+
+    def status(self) -> Status:
+        return self._status(self._ask(self._request("status", None, None)))
+
+    def confirm(self, after: Receipts) -> None:
+        """Returns once the aggregator holds the updates. A key that may only publish can ask."""
+        self._ask(self._request("confirm", after, None))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _ask(self, request: bytes) -> Reply[Raw]:
+        line = self._take()
+        try:
+            self._send(line, request)
+            frame = line.socket.recv() if line.monitor is None else self._first_reply(line)
+        except BaseException as error:
+            line.close()
+            if isinstance(error, zmq.Again):
+                raise self._no_answer() from None
+            raise
+        return self._finish(line, frame)
+
+    def _first_reply(self, line: Line) -> bytes:
+        deadline = time.monotonic() + self._timeout_s
+        while (frame := self._poll(line)) is None:
+            left_ms = math.ceil((deadline - time.monotonic()) * 1000)
+            if left_ms <= 0:
+                raise self._no_answer()
+            zmq.zmq_poll([(socket, zmq.POLLIN) for socket in line.watched()], left_ms)
+        return frame

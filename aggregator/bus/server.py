@@ -1,0 +1,285 @@
+"""The aggregator: two sockets around the core, on an asyncio loop."""
+
+import asyncio
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from datetime import tzinfo
+from typing import Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import zmq
+from msgspec import Raw, json, structs
+
+from aggregator.bus import sockets
+from aggregator.bus.gate import READER, Gate
+from aggregator.bus.keys import HANDSHAKE_FAILED, KeySource, own_keys
+from aggregator.bus.log import ThrottledLog
+from aggregator.bus.sockets import NOBLOCK, NOBLOCK_MORE, Socket
+from aggregator.bus.watch import watch
+from aggregator.clock import Clock, read_clock
+from aggregator.core.composer import Composer
+from aggregator.core.limits import KIB, MIB
+from aggregator.core.requests import Answer, Responder
+from aggregator.core.snapshot import Snapshot, from_wire
+from aggregator.core.store import Store
+from aggregator.errors import AggregatorError
+
+DEFAULT_ZONE = "America/New_York"
+
+UPDATE_BATCH = 64  # then requests, and the host's own tasks, get a turn
+REQUEST_BATCH = 16
+QUEUE_LENGTH = 64  # messages queued for one peer, in either direction
+# libzmq drops the connection at these sizes, and says nothing. They are well above our own
+# limits, so that most oversized messages are refused with a reason.
+LARGEST_UPDATE_FRAME = 8 * MIB
+LARGEST_REQUEST_FRAME = MIB
+
+TICK_S = 0.25
+STALL_S = 1.0  # a tick this late means that the process was stopped, or its loop blocked
+
+
+def time_zone(name: str | tzinfo) -> tzinfo:
+    try:
+        return ZoneInfo(name) if isinstance(name, str) else name
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise AggregatorError(
+            f"Unknown time zone {name!r}. Use a name such as America/Chicago; if this system has"
+            " no zone database, run: pip install tzdata"
+        ) from None
+
+
+class Aggregator:
+    """Holds the latest state of every topic while its `async with` block runs."""
+
+    def __init__(
+        self,
+        updates: str | None = None,
+        snapshots: str | None = None,
+        *,
+        tz: str | tzinfo = DEFAULT_ZONE,
+        stale_after_s: Mapping[str, float] | None = None,
+        insecure: bool = False,
+        key_file: KeySource | None = None,
+        publishers: Iterable[KeySource] = (),
+        readers: Iterable[KeySource] = (),
+    ) -> None:
+        self.updates = sockets.updates_address(updates)
+        self.snapshots = sockets.snapshots_address(snapshots)
+        started = read_clock()
+        self._log = log = ThrottledLog(started.steady)
+        own = own_keys(key_file)
+        self._gate = Gate(own, publishers, readers, log) if own else None
+        if not own and (publishers or readers):
+            raise AggregatorError("Lists of keys need the aggregator's own key: give --key-file.")
+        for address in (self.updates, self.snapshots):
+            if not (own or insecure or sockets.is_private(address)):
+                raise AggregatorError(
+                    f"{address} is beyond loopback, where anyone could read the account or put"
+                    " words in the prompt. Use keys (`aggregator keygen`), or --insecure."
+                )
+        self._store = Store(log, stale_after_s)
+        self._composer = Composer(self._store, time_zone(tz), log, os.urandom(4).hex())
+        self._responder = Responder(self._store, self._composer, log, started)
+        self._lock = threading.RLock()  # lets a host call `snapshot` from any thread
+        self._exit: contextlib.ExitStack | None = None
+        self._queued: set[Callable[[], bool]] = set()
+        self._monitors: dict[str, Socket] = {}
+        self._awake = self._stalled_at = self._backlog_until = 0.0
+
+    async def __aenter__(self) -> Self:
+        if self._exit is not None:
+            raise AggregatorError("This Aggregator is already running.")
+        self._loop = asyncio.get_running_loop()
+        with contextlib.ExitStack() as stack:
+            context: sockets.Context = zmq.Context()
+            stack.callback(context.destroy, linger=0)
+            if self._gate:
+                self._zap = self._gate.open(context)
+                stack.callback(self._watch(self._zap, self._authenticate))
+            self._sub = self._open(context, zmq.SUB, "updates", self.updates)
+            self._sub.maxmsgsize, self._sub.rcvbuf = LARGEST_UPDATE_FRAME, 256 * KIB
+            self._sub.subscribe(b"")
+            self._router = self._open(context, zmq.ROUTER, "snapshots", self.snapshots)
+            self._router.maxmsgsize = LARGEST_REQUEST_FRAME
+            stack.callback(self._sub.disable_monitor)
+            stack.callback(self._router.disable_monitor)
+            self.updates = sockets.bind(self._sub, self.updates)
+            self.snapshots = sockets.bind(self._router, self.snapshots)
+            stack.callback(self._watch(self._sub, self._read_updates))
+            stack.callback(self._watch(self._router, self._read_requests))
+            self._exit = stack.pop_all()
+        self._awake = time.monotonic()
+        self._timer = self._loop.call_later(TICK_S, self._tick)
+        self._log(
+            "info", "aggregator.ready", updates=self.updates, snapshots=self.snapshots,
+            keys=self._gate is not None,
+        )  # fmt: skip
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        with self._lock:
+            stack, self._exit = self._exit, None
+            if stack is not None:
+                self._timer.cancel()
+                self._log.flush()
+                store = self._store
+                self._log(
+                    "info", "aggregator.stopping", accepted=store.accepted, rejected=store.rejected
+                )
+                stack.close()
+
+    def snapshot(self, *, only: Iterable[str] | None = None) -> Snapshot:
+        """What is known now, including updates that have arrived and were not yet read."""
+        names = None if only is None else [only] if isinstance(only, str) else list(only)
+        with self._lock:
+            if self._exit is None:
+                raise AggregatorError("This Aggregator is not running. Use it with `async with`.")
+            for _ in range(64):
+                if not self._read_updates():
+                    break
+            else:
+                self._loop.call_soon_threadsafe(self._run, self._read_updates)
+            began = time.perf_counter()
+            data, sections = self._composer.take(self._clock(), names)
+            self._responder.served(data.id, sections, time.perf_counter() - began)
+        topics = Raw(json.encode(data.topics))
+        return from_wire(structs.replace(data, topics=topics))  # type: ignore[arg-type]
+
+    def _open(self, context: sockets.Context, kind: int, name: str, address: str) -> Socket:
+        socket = sockets.new_socket(context, kind, address)
+        socket.rcvhwm = socket.sndhwm = QUEUE_LENGTH
+        socket.backlog = 512
+        if self._gate:
+            self._gate.guard(socket, name)
+        seen = HANDSHAKE_FAILED | (zmq.EVENT_DISCONNECTED if kind == zmq.SUB else 0)
+        # Unbounded, since a full monitor would block libzmq's thread. Each tick empties it.
+        context.setsockopt(zmq.RCVHWM, 0)
+        self._monitors[name] = socket.get_monitor_socket(seen)
+        return socket
+
+    def _watch(self, socket: Socket, read: Callable[[], bool]) -> Callable[[], object]:
+        self._soon(read)  # a bound SUB sends its subscription only once it is read
+        return watch(socket, lambda: None if read in self._queued else self._run(read))
+
+    def _soon(self, read: Callable[[], bool]) -> None:
+        if read not in self._queued:
+            self._queued.add(read)
+            self._loop.call_soon_threadsafe(self._run, read)
+
+    def _run(self, read: Callable[[], bool]) -> None:
+        """Reads one batch, and comes back on a later turn of the loop if there is more."""
+        with self._lock:
+            self._queued.discard(read)
+            if self._exit is None:
+                return
+            more = True  # if it raises, the rest of the queue must still be read
+            try:
+                more = read()
+            finally:
+                if more:
+                    self._soon(read)
+
+    def _clock(self) -> Clock:
+        now = read_clock()
+        if now.steady - self._awake > STALL_S:
+            if self._awake >= self._backlog_until:
+                self._stalled_at = self._awake
+            self._backlog_until = now.steady + TICK_S
+            self._log("warning", "aggregator.stalled", seconds=round(now.steady - self._awake, 1))
+        self._awake = now.steady
+        if now.steady < self._backlog_until:
+            return structs.replace(now, unread_s=now.steady - self._stalled_at)
+        return now
+
+    def _read_updates(self) -> bool:
+        messages = sockets.receive(self._sub, UPDATE_BATCH)
+        if messages:
+            self._store.apply(messages, self._clock())
+            self._release()
+        return len(messages) == UPDATE_BATCH
+
+    def _read_requests(self) -> bool:
+        recv = self._router.recv
+        for _ in range(REQUEST_BATCH):
+            try:
+                frames = [recv(NOBLOCK)]
+            except zmq.Again:
+                return False
+            began = time.perf_counter()
+            frame = recv(NOBLOCK, False)
+            frames.append(frame.bytes)
+            while frame.more:
+                frame = recv(NOBLOCK, False)
+                frames.append(frame.bytes)
+            # REQ puts an empty frame between its address and the request; DEALER need not.
+            body = frames.index(b"") + 1 if b"" in frames[:-1] else 1
+            may_read = self._gate is None or frame.get("User-Id") == READER
+            answer = self._responder.handle(
+                frames[:body], frames[body:], self._clock(), may_read=may_read
+            )
+            if answer:
+                self._send(answer, began)
+            elif self._responder.waiting[-1].deadline < self._next_tick():
+                self._schedule_tick()
+        return True
+
+    def _release(self) -> None:
+        if self._responder.waiting:
+            began, sent = time.perf_counter(), False
+            for answer in self._responder.release(self._clock()):
+                self._send(answer, began)
+                began, sent = time.perf_counter(), True
+            if sent:
+                self._soon(self._read_requests)  # sending may have taken the socket's signal
+
+    def _send(self, answer: Answer, began: float) -> None:
+        # ROUTER drops a reply whose client is gone or does not read, so this never blocks.
+        for frame in answer.address:
+            self._router.send(frame, NOBLOCK_MORE)
+        self._router.send(answer.reply, NOBLOCK)
+        if answer.snapshot_id:
+            self._responder.served(answer.snapshot_id, answer.sections, time.perf_counter() - began)
+
+    def _authenticate(self) -> bool:
+        assert self._gate is not None
+        requests = sockets.receive(self._zap, REQUEST_BATCH)
+        for request in requests:
+            self._zap.send_multipart(self._gate.answer(request))
+        return bool(requests)
+
+    def _next_tick(self) -> float:
+        return self._awake + self._timer.when() - self._loop.time()
+
+    def _schedule_tick(self) -> None:
+        self._timer.cancel()
+        deadlines = [waiter.deadline - time.monotonic() for waiter in self._responder.waiting]
+        self._timer = self._loop.call_later(max(0.01, min([TICK_S, *deadlines])), self._tick)
+
+    def _tick(self) -> None:
+        with self._lock:
+            try:
+                now = self._clock()
+                self._release()
+                if not now.unread_s:
+                    self._store.sweep(now)
+                self._report_connections()
+                self._log.tick(now.steady)
+            finally:
+                self._schedule_tick()
+
+    def _report_connections(self) -> None:
+        for name, monitor in self._monitors.items():
+            seen = sockets.events(monitor)
+            if closed := seen.count(zmq.EVENT_DISCONNECTED):
+                reason = "it exited, its network failed, or it sent a frame too large (over 8 MiB)"
+                self._log("info", "publisher.disconnected", connections=closed, reason=reason)
+            if zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL in seen:
+                reason = (
+                    "the peer has no key, or a wrong server key"
+                    if self._gate
+                    else "the peer uses keys and this aggregator does not"
+                )
+                self._log("warning", "handshake.failed", socket=name, reason=reason)

@@ -1,0 +1,133 @@
+"""Addresses, and what all our sockets have in common."""
+
+import contextlib
+import ipaddress
+import os
+import socket as os_socket
+from pathlib import Path
+
+import zmq
+
+from aggregator.errors import AggregatorError
+
+DEFAULT_UPDATES = "tcp://127.0.0.1:7851"
+DEFAULT_SNAPSHOTS = "tcp://127.0.0.1:7852"
+
+# Plain ints: combining pyzmq's enums costs more than the calls that take them.
+NOBLOCK = int(zmq.NOBLOCK)
+NOBLOCK_MORE = int(zmq.NOBLOCK | zmq.SNDMORE)
+
+Socket = zmq.Socket[bytes]
+Context = zmq.Context[Socket]
+
+
+def updates_address(given: str | None) -> str:
+    return _checked(given or os.environ.get("AGGREGATOR_UPDATES") or DEFAULT_UPDATES)
+
+
+def snapshots_address(given: str | None) -> str:
+    return _checked(given or os.environ.get("AGGREGATOR_SNAPSHOTS") or DEFAULT_SNAPSHOTS)
+
+
+def _checked(address: str) -> str:
+    host, _, port = address.removeprefix("tcp://").rpartition(":")
+    has_port = port == "*" or (port.isdecimal() and int(port) < 2**16)
+    if not (address.startswith("ipc://") or (address.startswith("tcp://") and host and has_port)):
+        raise AggregatorError(f"Cannot use the address {address!r}. Write it as {DEFAULT_UPDATES}.")
+    return address.replace("tcp://localhost:", "tcp://127.0.0.1:")  # bind resolves no names
+
+
+def is_private(address: str) -> bool:
+    """Whether only this machine can reach the address."""
+    if address.startswith("ipc://"):
+        return not address.startswith("ipc://@")  # an abstract socket has no owner
+    try:
+        return ipaddress.ip_address(_host(address).strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def reachable(address: str) -> str:
+    """An address to connect to, where the same setting also told the aggregator what to bind."""
+    loopback = {"*": "127.0.0.1", "0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+    host = _host(address)
+    return address.replace(host, loopback[host], 1) if host in loopback else address
+
+
+def _host(address: str) -> str:
+    return address.removeprefix("tcp://").rpartition(":")[0]
+
+
+def new_socket(context: Context, kind: int, address: str) -> Socket:
+    socket = context.socket(kind)
+    socket.linger = 0
+    socket.ipv6 = "[" in address
+    # Frees the connection of a peer that vanished, in about 25 seconds.
+    socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 10
+    socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 3, 5
+    return socket
+
+
+def connect(socket: Socket, address: str) -> None:
+    socket.connect_timeout = 1500  # else the system's backoff delays recovery from a partition
+    try:
+        socket.connect(reachable(address))
+    except zmq.ZMQError as error:
+        socket.close()
+        raise AggregatorError(f"Cannot connect to {address}: {error.strerror}.") from None
+
+
+def bind(socket: Socket, address: str) -> str:
+    """Returns the address as bound, with a `*` port filled in."""
+    is_file = address.startswith("ipc://") and is_private(address)
+    in_use = AggregatorError(
+        f"{address} is already in use. Stop the other aggregator, or choose other addresses"
+        " with --updates and --snapshots."
+    )
+    if is_file and _is_taken(Path(address.removeprefix("ipc://"))):
+        raise in_use
+    try:
+        socket.bind(address)
+    except zmq.ZMQError as error:
+        if error.errno == zmq.EADDRINUSE:
+            raise in_use from None
+        raise AggregatorError(f"Cannot listen on {address}: {error.strerror}.") from None
+    bound = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+    if is_file:
+        Path(bound.removeprefix("ipc://")).chmod(0o600)
+    return bound
+
+
+def _is_taken(path: Path) -> bool:
+    # libzmq would delete whatever is there: a running aggregator's socket, or a user's file.
+    if not path.is_socket():
+        return path.exists()
+    with os_socket.socket(os_socket.AF_UNIX) as probe, contextlib.suppress(ConnectionError):
+        probe.settimeout(1)
+        return probe.connect_ex(str(path)) == 0
+    return False
+
+
+def receive(socket: Socket, most: int) -> list[list[bytes]]:
+    """Up to `most` of the messages that are waiting, each as its frames."""
+    messages, recv = [], socket.recv
+    try:
+        for _ in range(most):
+            # `Frame.more` is cheaper than the socket option that `recv_multipart` asks for.
+            frame = recv(NOBLOCK, False)
+            frames = [frame.bytes]
+            while frame.more:
+                frame = recv(NOBLOCK, False)
+                frames.append(frame.bytes)
+            messages.append(frames)
+    except zmq.Again:
+        pass
+    return messages
+
+
+def events(monitor: Socket) -> list[int]:
+    """What a socket's monitor has seen since the last call."""
+    seen = []
+    while messages := receive(monitor, 64):
+        seen += [memoryview(frames[0])[:2].cast("H")[0] for frames in messages]
+    return seen
