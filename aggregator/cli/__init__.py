@@ -1,0 +1,62 @@
+"""The `aggregator` command. Each subcommand is one file, imported only when it is run."""
+
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from aggregator.errors import AggregatorError
+
+# Each command, and the extra that it may need.
+COMMANDS = {
+    "serve": "feeds",
+    "demo": "chat",
+    "snapshot": None,
+    "status": None,
+    "publish": "feeds",
+    "keygen": None,
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except AggregatorError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except OSError as error:
+            subject = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{subject}{error.strerror or error}") from None
+        except ModuleNotFoundError as error:
+            extra = COMMANDS.get(ctx.invoked_subcommand or "")
+            if extra is None or (error.name or "").startswith("aggregator"):
+                raise
+            raise click.ClickException(
+                f"This needs the `{extra}` extra ({error.name} is missing). In the project's"
+                f' folder, run: pip install ".[{extra}]"'
+            ) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="snapshot-aggregator")
+def _aggregator() -> None:
+    """Tells an AI chat exactly what a trader's tools know at this moment."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # whatever the console's code page
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    _aggregator(prog_name="aggregator")

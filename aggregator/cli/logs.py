@@ -1,0 +1,74 @@
+"""Log set-up: JSON lines on stderr, or readable ones on a terminal."""
+
+import atexit
+import contextlib
+import os
+import queue
+import sys
+import threading
+from typing import Any
+
+import structlog
+
+QUEUED_LINES = 1000
+FLUSH_S = 0.3
+
+
+class _Writer:
+    """Writes from a thread and drops what does not fit, so a stalled reader stalls nobody."""
+
+    def __init__(self) -> None:
+        self._lines: queue.Queue[str | None] = queue.Queue(QUEUED_LINES)
+        self._dropped = 0
+        self._thread = threading.Thread(target=self._run, name="aggregator-log", daemon=True)
+        self._thread.start()
+        atexit.register(self._finish)
+
+    def msg(self, line: str) -> None:
+        try:
+            self._lines.put_nowait(line)
+        except queue.Full:
+            self._dropped += 1
+
+    debug = info = warning = error = critical = exception = msg
+
+    def _run(self) -> None:
+        while (line := self._lines.get()) is not None:
+            self._write(f"{line}\n")
+            if self._dropped and self._lines.empty():
+                dropped, self._dropped = self._dropped, 0
+                structlog.get_logger().warning("log.dropped", lines=dropped)
+
+    @staticmethod
+    def _write(line: str) -> None:
+        with contextlib.suppress(OSError):
+            if sys.stderr.isatty():  # Windows' console needs Python's own writer for UTF-8
+                sys.stderr.write(line)
+                return
+            # Not `sys.stderr`, whose lock a blocked write would still hold at exit.
+            data = line.encode(errors="backslashreplace")
+            while data:
+                data = data[os.write(2, data) :]
+
+    def _finish(self) -> None:
+        with contextlib.suppress(queue.Full):
+            self._lines.put_nowait(None)
+        self._thread.join(FLUSH_S)
+
+
+def set_up_logs(level: str = "info") -> None:
+    writer = _Writer()
+    renderer: Any = structlog.processors.JSONRenderer()
+    if sys.stderr.isatty():
+        # Values go through repr, so that a publisher's text cannot drive the terminal.
+        renderer = structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False)
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            renderer,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *args: writer,
+    )

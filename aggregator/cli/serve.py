@@ -1,0 +1,54 @@
+import click
+
+from aggregator.cli.settings import Settings, with_settings
+
+
+@click.command("serve")
+@click.option(
+    "--tz",
+    metavar="ZONE",
+    envvar="AGGREGATOR_TZ",
+    show_envvar=True,
+    help="The zone that times are shown in. Default: America/New_York",
+)
+@click.option("--insecure", is_flag=True, help="Allow an address beyond loopback without keys.")
+@click.option(
+    "--allow-publisher",
+    "publishers",
+    metavar="KEY",
+    multiple=True,
+    help="A public key, or .key file, that may publish. Repeatable.",
+)
+@click.option(
+    "--allow-reader",
+    "readers",
+    metavar="KEY",
+    multiple=True,
+    help="A public key, or .key file, that may read. Repeatable.",
+)
+@with_settings
+def command(settings: Settings) -> None:
+    """Run the aggregator, and the settings file's feeds."""
+    from aggregator.cli.logs import set_up_logs
+    from aggregator.cli.signals import run_until_stopped
+
+    set_up_logs()
+    run_until_stopped(_serve(settings))
+
+
+async def _serve(settings: Settings) -> None:
+    import asyncio
+
+    from aggregator.bus.server import Aggregator
+
+    async with Aggregator(
+        settings.updates,
+        settings.snapshots,
+        tz=settings.tz,
+        stale_after_s=settings.stale_after_s,
+        insecure=settings.insecure,
+        key_file=settings.key_file,
+        publishers=settings.publishers,
+        readers=settings.readers,
+    ):
+        await asyncio.Future()

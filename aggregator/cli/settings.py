@@ -1,0 +1,97 @@
+"""Settings. A flag wins over the environment, and that over the TOML file."""
+
+import functools
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from aggregator.bus.client import SnapshotClient
+from aggregator.bus.publisher import Publisher
+from aggregator.bus.sockets import DEFAULT_SNAPSHOTS, DEFAULT_UPDATES
+from aggregator.errors import AggregatorError
+
+Command = Callable[..., None]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    updates: str = DEFAULT_UPDATES
+    snapshots: str = DEFAULT_SNAPSHOTS
+    tz: str = "America/New_York"
+    insecure: bool = False
+    stale_after_s: dict[str, float] = {}
+    key_file: str = ""
+    server_key: str = ""
+    publishers: tuple[str, ...] = ()
+    readers: tuple[str, ...] = ()
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The key arguments of a publisher or a client."""
+        return {"key_file": self.key_file, "server_key": self.server_key}
+
+    def client(self, timeout_s: float = 2.0) -> SnapshotClient:
+        return SnapshotClient(self.snapshots, timeout_s=timeout_s, **self.keys)
+
+    def publisher(self) -> Publisher:
+        return Publisher(self.updates, **self.keys)
+
+
+def load(file: Path) -> Settings:
+    try:
+        settings = msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), Settings)
+    except UnicodeDecodeError:
+        raise AggregatorError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise AggregatorError(
+            f"{file} is not valid TOML: {error}. A Windows path goes in 'single quotes'."
+        ) from None
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("Object contains unknown field", "unknown setting")
+        raise AggregatorError(f"{file}: {problem.replace('`$.', '`')}") from None
+
+    def beside(name: str) -> str:
+        is_file = name.endswith((".key", ".key_secret"))  # and not a key's own text
+        return str(file.parent / Path(name).expanduser()) if is_file else name
+
+    return msgspec.structs.replace(
+        settings,
+        key_file=settings.key_file and str(file.parent / Path(settings.key_file).expanduser()),
+        server_key=beside(settings.server_key),
+        publishers=tuple(map(beside, settings.publishers)),
+        readers=tuple(map(beside, settings.readers)),
+    )
+
+
+def _option(name: str, metavar: str, help: str, **more: Any) -> Callable[[Command], Command]:
+    envvar = f"AGGREGATOR_{name.upper().replace('-', '_')}"
+    return click.option(
+        f"--{name}", metavar=metavar, help=help, envvar=envvar, show_envvar=True, **more
+    )
+
+
+_SHARED = (
+    _option("config", "FILE", "The TOML settings file.", type=click.Path(path_type=Path)),
+    _option("updates", "ADDRESS", f"Where updates go. Default: {DEFAULT_UPDATES}"),
+    _option("snapshots", "ADDRESS", f"Where snapshots are served. Default: {DEFAULT_SNAPSHOTS}"),
+    _option("key-file", "FILE", "This side's .key_secret file."),
+    _option("server-key", "KEY", "The aggregator's public key, or its .key file."),
+)
+
+
+def with_settings(command: Command) -> Command:
+    """Adds the shared flags, and passes `settings` in place of every flag that names a setting."""
+
+    @functools.wraps(command)
+    def run(config: Path | None, **flags: Any) -> None:
+        named = {name: flags.pop(name) for name in Settings.__struct_fields__ if name in flags}
+        given = {name: value for name, value in named.items() if value}
+        command(msgspec.structs.replace(load(config) if config else Settings(), **given), **flags)
+
+    decorated: Command = run
+    for option in reversed(_SHARED):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,47 @@
+import time
+
+import click
+
+from aggregator.bus.client import SnapshotClient
+from aggregator.cli.settings import Settings, with_settings
+from aggregator.errors import Unavailable
+
+WATCH_EVERY_S = 1.0
+
+
+@click.command("snapshot")
+@click.option("--json", "as_json", is_flag=True, help="Print the snapshot object, on one line.")
+@click.option("--watch", is_flag=True, help="Print a new one every second, until Ctrl-C.")
+@click.option(
+    "--only", metavar="NAME...", multiple=True, help="Narrow it to modules or topics: chart/ES gex"
+)
+@click.argument("more", metavar="", nargs=-1)
+@with_settings
+def command(
+    settings: Settings, as_json: bool, watch: bool, only: tuple[str, ...], more: tuple[str, ...]
+) -> None:
+    """Print what the model would be told now."""
+    if more and not only:
+        raise click.UsageError(f"Unexpected argument. Did you mean --only {more[0]}?")
+    names = [name for given in only + more for name in given.split(",")] or None
+
+    def text(client: SnapshotClient) -> bytes:
+        snapshot = client.snapshot(only=names)
+        return snapshot.to_json() + b"\n" if as_json else snapshot.markdown.encode()
+
+    with settings.client() as client:
+        if not watch:
+            click.echo(text(client).decode(), nl=False)
+            return
+        from aggregator.cli.signals import until_stopped
+
+        with until_stopped():
+            while True:
+                try:
+                    shown, failed = text(client).decode(), False
+                except Unavailable as error:
+                    shown, failed = f"{error}\n", True
+                if not as_json:
+                    click.clear()  # also after a failure: old figures must not stay on screen
+                click.echo(shown, nl=not as_json, err=failed)
+                time.sleep(WATCH_EVERY_S)

@@ -1,0 +1,1 @@
+"""The whole system on simulated data, and on ports of its own."""

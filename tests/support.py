@@ -1,0 +1,161 @@
+"""Helpers for tests that use real sockets and processes."""
+
+import asyncio
+import inspect
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from aggregator import Publisher, SnapshotClient
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT.parent / "shared" / "samples"
+COMMAND = [sys.executable, "-m", "aggregator"]
+PATIENCE_S = 20
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or file modes")
+
+
+def require(present, what):
+    """Skips a test that needs more than Python. In CI nothing may be missing."""
+    if not present:
+        (pytest.fail if os.environ.get("REQUIRE_ALL_TESTS") else pytest.skip)(f"needs {what}")
+
+
+def sample(name):
+    require((SAMPLES / name).exists(), "the sample files in ../shared/samples")
+    return SAMPLES / name
+
+
+def eventually(condition, timeout_s=PATIENCE_S):
+    """Polls until `condition` gives something true, and returns that."""
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+async def eventually_async(condition, timeout_s=PATIENCE_S):
+    deadline = time.monotonic() + timeout_s
+    while True:
+        result = condition()
+        if result := await result if inspect.isawaitable(result) else result:
+            return result
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.01)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def free_address():
+    return f"tcp://127.0.0.1:{free_port()}"
+
+
+def run(*args, env=None, timeout=120, **options):
+    """Runs the command line to its end."""
+    return subprocess.run(
+        [*COMMAND, *map(str, args)],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=timeout,
+        **options,
+    )
+
+
+class Process:
+    """A running command, with its JSON log lines collected in `log` and the rest in `stderr`."""
+
+    def __init__(self, command, env=None, **options):
+        self.log, self.stderr = [], []
+        self.popen = subprocess.Popen(
+            list(map(str, command)),
+            env={**os.environ, **(env or {})},
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            **options,
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self):
+        with self.popen.stderr:
+            for line in self.popen.stderr:
+                if line.startswith("{"):
+                    self.log.append(json.loads(line))
+                else:
+                    self.stderr.append(line)
+
+    def events(self, event, **fields):
+        return [line for line in self.log if {"event": event, **fields}.items() <= line.items()]
+
+    def wait_for(self, event, **fields):
+        return eventually(lambda: self.events(event, **fields))[0]
+
+    def stop(self, number=signal.SIGTERM):
+        self.popen.send_signal(number)
+        code = self.popen.wait(PATIENCE_S)
+        self._reader.join(PATIENCE_S)
+        return code
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+
+
+class Served:
+    """`aggregator serve` on addresses of its own. `env` points other commands at it."""
+
+    def __init__(self, *args, updates=None, snapshots=None, prefix=()):
+        self.updates = updates or free_address()
+        self.snapshots = snapshots or free_address()
+        self.env = {"AGGREGATOR_UPDATES": self.updates, "AGGREGATOR_SNAPSHOTS": self.snapshots}
+        self._command = [*prefix, *COMMAND, "serve", *args]
+        self.process = None
+
+    def start(self):
+        self.process = process = Process(self._command, self.env)
+        eventually(lambda: process.events("aggregator.ready") or process.popen.poll() is not None)
+        assert process.popen.poll() is None, process.stderr
+        return self
+
+    def restart(self):
+        self.process.kill()
+        self.start()
+
+    def run(self, *args, env=None, **options):
+        return run(*args, env={**self.env, **(env or {})}, **options)
+
+    def publisher(self, **options):
+        return Publisher(self.updates, **options)
+
+    def client(self, **options):
+        return SnapshotClient(self.snapshots, **{"timeout_s": PATIENCE_S, **options})
+
+    def snapshot(self, **options):
+        with self.client() as client:
+            return client.snapshot(**options)
+
+    __enter__ = start
+
+    def __exit__(self, *error):
+        self.process.kill()
