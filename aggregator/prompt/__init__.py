@@ -1,0 +1,1 @@
+"""What a question carries to the model. Pure: no sockets, no clock."""
