@@ -11,7 +11,7 @@ import zmq
 from msgspec import Raw
 
 from aggregator.bus import sockets
-from aggregator.bus.keys import HANDSHAKE_FAILED, Credentials, KeySource
+from aggregator.bus.keys import HANDSHAKE_FAILED, Credentials, KeySource, is_refusal
 from aggregator.bus.sockets import NOBLOCK, Socket
 from aggregator.core.limits import MAX_WAIT_S
 from aggregator.core.snapshot import Snapshot, from_wire
@@ -34,6 +34,7 @@ class Line:
     def __init__(self, socket: Socket, monitor: Socket) -> None:
         self.socket = socket
         self.monitor: Socket | None = monitor  # until the first reply shows that the keys work
+        self.failures: list[int] = []
 
     def watched(self) -> list[Socket]:
         return [self.socket] if self.monitor is None else [self.socket, self.monitor]
@@ -114,10 +115,11 @@ class BaseClient:
             return None
 
     def _check_handshake(self, line: Line) -> None:
-        for event in sockets.events(line.monitor) if line.monitor else ():
-            if self._credentials.may_be_at_fault(event):
+        if line.monitor is not None:
+            line.failures += sockets.events(line.monitor)
+            if is_refusal(line.failures):
                 role = "readers (or, only to publish, its publishers)"
-                raise Unavailable(self._credentials.explain(event, self._address, role))
+                raise Unavailable(self._credentials.explain(line.failures[-1], self._address, role))
 
     def _no_answer(self) -> Unavailable:
         return Unavailable(

@@ -86,6 +86,11 @@ def _is_key(text: bytes) -> bool:
     return len(text) == KEY_LENGTH and set(text) <= set(z85.Z85CHARS)
 
 
+def is_refusal(failures: list[int]) -> bool:
+    """One handshake that merely broke off may be an aggregator going away. Two are no accident."""
+    return len(failures) > 1 or any(f != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL for f in failures)
+
+
 class Credentials:
     """What a publisher or a client presents, and what to say when that is not accepted."""
 
@@ -105,10 +110,6 @@ class Credentials:
             socket.curve_publickey, socket.curve_secretkey = self._own
             # With no server key, this is the aggregator's own key file on its own machine.
             socket.curve_serverkey = self._server or self._own.public
-
-    def may_be_at_fault(self, event: int) -> bool:
-        """Without keys, a handshake that merely broke off is an aggregator that went away."""
-        return self._own is not None or event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 
     def explain(self, event: int, address: str, role: str) -> str:
         if not self._own:

@@ -3,7 +3,7 @@
 import zmq
 
 from aggregator.bus import sockets
-from aggregator.bus.keys import HANDSHAKE_FAILED, Credentials
+from aggregator.bus.keys import HANDSHAKE_FAILED, Credentials, is_refusal
 from aggregator.bus.log import logger
 from aggregator.bus.sockets import NOBLOCK, NOBLOCK_MORE, Socket
 from aggregator.core.limits import KIB
@@ -43,6 +43,7 @@ class Link:
         seen = HANDSHAKE_FAILED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
         self._monitor = self._probe.get_monitor_socket(seen)
         self._probe_is_up = False
+        self._failures: list[int] = []
         self.reopen_at = None
         sockets.connect(self._data, self._address)
         sockets.connect(self._probe, self._address)
@@ -83,18 +84,17 @@ class Link:
                 self.subscribed, self.reopen_at = False, now
                 return
             elif event & HANDSHAKE_FAILED:
-                # After a refusal libzmq never tries again, though the key may be added later.
-                self.subscribed, self.reopen_at = False, now + self._pause_after(event)
-                return
+                self._failures.append(event)
+                if is_refusal(self._failures):
+                    self._warn(self._credentials.explain(event, self._address, "publishers"))
+                    # After a refusal libzmq never tries again, though the key may be added later.
+                    self.subscribed, self.reopen_at = False, now + RETRY_REFUSED_S
+                    return
 
-    def _pause_after(self, failure: int) -> float:
-        if not self._credentials.may_be_at_fault(failure):
-            return 0.1
-        reason = self._credentials.explain(failure, self._address, "publishers")
+    def _warn(self, reason: str) -> None:
         if reason != self._warned:
             self._warned = reason
             logger().warning("publisher.refused", reason=reason)
-        return RETRY_REFUSED_S
 
     def send(self, topic: bytes, payload: bytes) -> bool:
         """False if the aggregator is away or behind."""

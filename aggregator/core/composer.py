@@ -101,7 +101,9 @@ class Composer:
         lines = list(module.render(entries, view))
         if not lines and module.when_blank:
             lines = list(_blank(shelf, module.when_blank))
-        lines += _refusals([topic for topic in topics if topic.rejection])
+        if refused := [topic for topic in topics if topic.rejection]:
+            lines += [""] if lines else []
+            lines += _refusals(refused)
         if lines:
             lines = _join_strings([f"## {module.heading}", *lines])
         return _Section(shelf.version, now.wall, view.expires, lines)
@@ -140,7 +142,7 @@ def _refusals(topics: list[Topic]) -> Iterator[str]:
     for topic in topics[:MAX_KEYS_SHOWN]:
         subject = f" for {text.plain(topic.key)}" if topic.key else ""
         effect = "The data shown is from before it." if topic.update else "It has no data."
-        yield f"\nThe latest update{subject} was refused ({topic.rejection}). {effect}"
+        yield f"The latest update{subject} was refused ({topic.rejection}). {effect}"
     if len(topics) > MAX_KEYS_SHOWN:
         yield f"These are {MAX_KEYS_SHOWN} of {len(topics)} keys whose latest update was refused."
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw
+from msgspec import UNSET, Raw, UnsetType
 
 from aggregator.clock import Clock
 from aggregator.core import limits
@@ -14,7 +14,6 @@ from aggregator.core.composer import Composer
 from aggregator.core.store import Report, Store
 from aggregator.core.updates import UNREADABLE, Refusal, explain, split_topic
 from aggregator.core.wire import (
-    NO_ID,
     ErrorCode,
     Failure,
     Receipt,
@@ -43,7 +42,7 @@ class Answer(NamedTuple):
 
 
 class _Identified(msgspec.Struct):
-    id: Raw = NO_ID
+    id: Raw = msgspec.field(default_factory=Raw)
 
 
 @dataclass(slots=True)
@@ -132,7 +131,7 @@ class Responder:
         status = self._status(now) if request.op == "status" else None
         return Answer(address, _encode(Reply(True, request.id, status=status)))
 
-    def _fail(self, address: Address, request_id: Raw, code: ErrorCode, message: str) -> Answer:
+    def _fail(self, address: Address, request_id: object, code: ErrorCode, message: str) -> Answer:
         self._failed += 1
         self._report("warning", "request.failed", code=code, reason=message)
         return Answer(address, _encode(Reply(False, request_id, error=Failure(code, message))))
@@ -181,6 +180,8 @@ def _parse(frames: Sequence[bytes]) -> tuple[Request, list[Receipt]]:
         request = _decode(frames[0])
     except UNREADABLE as error:
         raise explain(error, Request) from None
+    if request.id is not UNSET:
+        request.id = _id_of(frames)  # echoed as it came: encoding it again could fail
     if request.only is None and request.after is None:
         return request, []
     receipts = [request.after] if isinstance(request.after, Receipt) else request.after or []
@@ -193,8 +194,8 @@ def _parse(frames: Sequence[bytes]) -> tuple[Request, list[Receipt]]:
     return request, receipts
 
 
-def _id_of(frames: Sequence[bytes]) -> Raw:
+def _id_of(frames: Sequence[bytes]) -> Raw | UnsetType:
     try:
-        return msgspec.json.decode(frames[0], type=_Identified).id if frames else NO_ID
+        return msgspec.json.decode(frames[0], type=_Identified).id or UNSET
     except UNREADABLE:
-        return NO_ID
+        return UNSET

@@ -1,14 +1,13 @@
 """The messages of wire version 1."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Struct
 
 from aggregator.core.limits import MAX_NAME_LENGTH, MAX_WAIT_S
 from aggregator.modules.fields import Time
 
 VERSION = 1
-NO_ID = Raw()  # an id is echoed as it came, without being decoded
 
 T = TypeVar("T")
 SourceName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -41,7 +40,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     """`confirm` waits for receipts as `snapshot` does, and returns no data."""
 
     op: Literal["snapshot", "status", "confirm"]
-    id: Raw = NO_ID
+    id: Any = UNSET
     only: list[str] | None = None
     after: Receipt | list[Receipt] | None = None
     timeout_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] | None = None
@@ -115,7 +114,7 @@ class Reply(Struct, Generic[T], omit_defaults=True):
     """The answer to one request."""
 
     ok: bool
-    id: Raw = NO_ID
+    id: Any = UNSET
     snapshot: SnapshotData[T] | None = None
     status: Status | None = None
     error: Failure | None = None

@@ -1,0 +1,81 @@
+"""Writes this folder from the Structs: `python schemas/generate.py`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec import Raw
+
+from aggregator.clock import Clock
+from aggregator.core.composer import Composer
+from aggregator.core.requests import Responder
+from aggregator.core.store import Store
+from aggregator.core.updates import encode, update_type
+from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
+from aggregator.demo.market import SIMULATED
+from aggregator.modules import MODULES
+
+AT = datetime(2026, 3, 2, 15, 17, 2, tzinfo=UTC)
+Topics = dict[str, TopicData[dict[str, Any]]]
+
+
+def _ignore(level: str, event: str, /, **fields: object) -> None:
+    pass
+
+
+def _messages() -> dict[str, tuple[Any, bytes]]:
+    """Each type with an example. The replies are a real store's answers."""
+    found: dict[str, tuple[Any, bytes]] = {}
+    for name, module in MODULES.items():
+        state = SIMULATED[name](AT)
+        update = Update(
+            v=1, source=f"{name}-4f1c", seq=17, sent_at=AT, as_of=AT, heartbeat_s=1.0, state=state
+        )
+        found[f"state.{name}"] = module.state_type, encode(state)
+        found[f"update.{name}"] = update_type(module), encode(update)
+
+    now = Clock(AT, AT.timestamp(), 0.0)
+    store = Store(_ignore)
+    store.apply([[b"gex", found["update.gex"][1]]], now)
+    composer = Composer(store, ZoneInfo("America/New_York"), _ignore, "9c41e07b")
+    responder = Responder(store, composer, _ignore, now)
+
+    def reply_to(request: bytes) -> bytes:
+        answer = responder.handle([], [request], now)
+        assert answer is not None
+        return answer.reply
+
+    def part(reply: bytes, name: str) -> bytes:
+        return bytes(msgspec.json.decode(reply, type=dict[str, Raw])[name])
+
+    receipt = Receipt("gex", "gex-4f1c", 17)
+    request = encode(Request(op="snapshot", id=1, only=["gex"], after=receipt))
+    reply = reply_to(request)
+    return found | {
+        "request": (Request, request),
+        "reply": (Reply[Topics], reply),
+        "snapshot": (SnapshotData[Topics], part(reply, "snapshot")),
+        "status": (Status, part(reply_to(b'{"op": "status"}'), "status")),
+    }
+
+
+def _schema(kind: Any) -> bytes:
+    schema = msgspec.json.schema(kind)
+    return encode({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema})
+
+
+def files() -> dict[str, str]:
+    written = {}
+    for name, (kind, example) in _messages().items():
+        written[f"{name}.schema.json"] = _schema(kind)
+        written[f"examples/{name}.json"] = example
+    return {name: msgspec.json.format(data).decode() + "\n" for name, data in written.items()}
+
+
+if __name__ == "__main__":
+    for name, content in files().items():
+        path = Path(__file__).parent / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(content, encoding="utf-8", newline="\n")

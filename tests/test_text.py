@@ -1,0 +1,39 @@
+import decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aggregator import text
+
+
+@pytest.mark.parametrize(
+    "ordinary",
+    ["S&P 500 up 1.2%", "-0.4%", "<0.1%", "MA #1", "ema_21", "NQ1!", "BRK.B", "沪深300", 'a "b"'],
+)
+def test_ordinary_text_is_left_alone(ordinary):
+    assert text.plain(ordinary) == ordinary
+
+
+def test_invisible_characters_are_removed():
+    assert text.plain("a\u202eb\U000e0041c\x00") == "abc"
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False))
+def test_a_price_is_never_rounded(value):
+    written = text.price(value)
+    assert float(written.replace(",", "")) == value
+    assert len(written) < 40
+
+
+def test_a_hosts_decimal_context_changes_nothing():
+    with decimal.localcontext(prec=2):
+        assert text.distance("spot", 5321.4, 4290.125) == "spot is 1,031.275 above"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "written"),
+    [(59.9, "59 s"), (60, "1 min"), (3660, "1 h 1 min"), (180_000, "2 d 2 h"), (1e8, "1,157 d")],
+)
+def test_durations(seconds, written):
+    assert text.duration(seconds) == written
