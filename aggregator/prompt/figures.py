@@ -47,7 +47,8 @@ _SCALES = {
     r"|млрд|миллиард\w*|十亿|مليار\w*|بليون",
     8: "亿",
     7: "千万",
-    6: r"mm?|mn|mln|mio|millions?|mill[oó]n|millones|milion[ei]|млн|миллион\w*|百万|مليون\w*|ملايين",
+    6: r"mm?|mn|mln|mio|millions?|mill[oó]n|millones|milion[ei]"
+    r"|млн|миллион\w*|百万|مليون\w*|ملايين",
     4: "万",
     3: r"k|thousand|mille|mila?|тыс|тысяч\w*|千|[أا]لف\w*|آلاف",
 }
@@ -305,7 +306,7 @@ def _context(text: str, number: _Number, since: int, until: int) -> _Context:
     tail = _CLAUSE_END.split(after)[0]
     named = _labels(lead)
     # In "5,400 call wall and 5,250 put wall" each label follows its figure.
-    is_subject = len(named) == 1 and not _FILLER.sub("", _LABEL.sub(" ", lead))
+    is_subject = len(named) == 1 and not _FILLER.sub("", _LABEL.sub("_", lead))
     is_subject = is_subject and not _LABEL.match(tail.lstrip(" *"))
     beside = f"{lead[-20:]} {tail[:8]}"
     return _Context(
@@ -358,8 +359,9 @@ def _is_same_kind(number: _Number, context: _Context, source: _Source) -> bool:
     match source.unit:
         case "%" if not number.unit:
             return has_decimals or bool(context.labels & source.labels)
-        case "%":
-            return number.unit == "%"
+        case "%":  # "0.4% above VWAP" is the model's own sum, whatever CPI was
+            is_shared = context.labels & source.labels or context.words & source.words
+            return number.unit == "%" and bool(is_shared or context.labels.isdisjoint(_NAMES))
         case "vol":
             return number.unit != "$"
         case "count":

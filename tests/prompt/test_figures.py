@@ -97,6 +97,7 @@ def test_other_numbers_are_not_returned(answer):
         "The ratio is {1,620}.",
         # The label picks the line, and a name takes no other figure's value.
         "The put wall is {5,250|Put wall}. The biggest trade's strike is {5,250|Biggest}.",
+        "Spot is {0.4%} above zero gamma.",
         "Core CPI was {0.3%|Core CPI}.",
         "VWAP is {5,329|VWAP}. VWAP: {5,331.00}. **POC** is at {5,329.50}.",
         "ES is above the put wall at {5,326.50|Last price}.",
