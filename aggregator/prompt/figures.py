@@ -102,10 +102,11 @@ _NAMES = {
 }
 _LABELS = _NAMES | {
     "spot": r"spot|спот\w*|现货|فوري",
-    "high": r"highs?|(?-i:H)|haut|sommet|m[aá]ximo|massimo|максимум\w*|最高[价点]?|高点|أعلى|قمة",
-    "low": r"lows?|(?-i:L)|bas|creux|m[ií]nimo|минимум\w*|最低[价点]?|低点|أدنى|قاع",
-    "open": r"open(?:ed)?|(?-i:O)|ouvert\w*|apert\w+|abrió|откры\w+|开盘价?|افتتاح",
-    "close": r"closed?|(?-i:C)|clôtur\w+|cierre|cerró|chius\w+|закры\w+|收[盘于]价?|[إأ]غل\w+",
+    "high": r"highs?|(?-i:H)(?!')|haut|sommet|m[aá]ximo|massimo|максимум\w*"
+    r"|最高[价点]?|高点|أعلى|قمة",
+    "low": r"lows?|(?-i:L)(?!')|bas|creux|m[ií]nimo|минимум\w*|最低[价点]?|低点|أدنى|قاع",
+    "open": r"open(?:ed)?|(?-i:O)(?!')|ouvert\w*|apert\w+|abrió|откры\w+|开盘价?|افتتاح",
+    "close": r"closed?|(?-i:C)(?!')|clôtur\w+|cierre|cerró|chius\w+|закры\w+|收[盘于]价?|[إأ]غل\w+",
     "volume": r"vol|volum[ei]n?|объ[её]м\w*|成交量|حجم",
     "delta": r"delta|дельт\w+|دلتا",
     "strike": r"strikes?|exercice|ejercicio|страйк\w*|行权价|تنفيذ",

@@ -46,19 +46,17 @@ def sentences(name):
 
 
 @pytest.mark.parametrize("interface", [None, "en", "fr"], ids=["own language", "en", "fr"])
-@pytest.mark.parametrize("name", ["tuning.txt"])
-def test_labelled_set(name, interface):
+@pytest.mark.parametrize(("name", "least_marked"), [("tuning.txt", 1), ("held-out.txt", 0.9)])
+def test_labelled_set(name, least_marked, interface):
     labelled = sentences(name)
-    results = [
-        pair
-        for language, sentence in labelled
-        for pair in outcomes(sentence, interface or language)
-    ]
-    print(name, dict(Counter(outcome for outcome, _ in results)))
     assert {language for language, _ in labelled} == set(LANGUAGES)
-    assert [
-        pair for pair in results if pair[0] not in ("correct, matched", "altered, marked")
-    ] == []
+    results = [pair for code, line in labelled for pair in outcomes(line, interface or code)]
+    counts = Counter(outcome for outcome, _ in results)
+    print(name, dict(counts))
+    allowed = ("correct, matched", "altered")
+    assert [pair for pair in results if not pair[0].startswith(allowed)] == []
+    altered = len(results) - counts["correct, matched"]
+    assert counts["altered, marked"] >= least_marked * altered
 
 
 @pytest.mark.parametrize(
