@@ -1,6 +1,6 @@
 """The snapshot as an MCP server: a tool, a resource and a prompt, all read-only."""
 
-from importlib import metadata, resources
+from importlib import metadata
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
@@ -9,6 +9,7 @@ from mcp.types import ToolAnnotations
 from aggregator.bus.client import SnapshotClient
 from aggregator.errors import AggregatorError
 from aggregator.modules import MODULES
+from aggregator.prompt.system import Texts
 
 INSTRUCTIONS = (
     "Call get_snapshot for every question about the trader's chart, market or account: figures"
@@ -54,6 +55,6 @@ def build_server(client: SnapshotClient) -> MCPServer:
     @server.prompt(title="Trading co-pilot")
     def role() -> str:
         """The co-pilot's role: read-only, no signals, no invented values."""
-        return resources.files("aggregator.prompt").joinpath("texts/role.md").read_text("utf-8")
+        return Texts.load().role
 
     return server
