@@ -12,6 +12,7 @@ from msgspec import Raw
 
 from aggregator.bus import sockets
 from aggregator.bus.keys import HANDSHAKE_FAILED, Credentials, KeySource, is_refusal
+from aggregator.bus.publisher import hurry
 from aggregator.bus.sockets import NOBLOCK, Socket
 from aggregator.core.limits import MAX_WAIT_S
 from aggregator.core.snapshot import Snapshot, from_wire
@@ -80,7 +81,9 @@ class BaseClient:
         if only is not None:
             request.only = [only] if isinstance(only, str) else list(only)
         if after is not None:
-            request.after = after if isinstance(after, Receipt) else list(after)
+            request.after = receipts = [after] if isinstance(after, Receipt) else list(after)
+            for receipt in receipts:
+                hurry(receipt)
             # A little short of our own limit, so that the aggregator's reason arrives in time.
             request.timeout_s = min(self._timeout_s * 0.9, MAX_WAIT_S)
         return _encode(request)

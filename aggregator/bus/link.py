@@ -70,8 +70,8 @@ class Link:
             self._close_sockets(0)
             self._open()
         is_new = False
-        for frames in sockets.receive(self._data, 1000):
-            self.subscribed = frames[0].startswith(b"\x01")
+        for frame in sockets.drain(self._data):
+            self.subscribed = frame.startswith(b"\x01")
             is_new = is_new or self.subscribed
         return is_new
 
@@ -79,7 +79,7 @@ class Link:
         for event in sockets.events(self._monitor):
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self._probe_is_up, self._warned = True, ""
-                sockets.receive(self._probe, 1000)
+                sockets.drain(self._probe)
             elif self._probe_is_up:
                 self.subscribed, self.reopen_at = False, now
                 return
@@ -97,9 +97,7 @@ class Link:
             logger().warning("publisher.refused", reason=reason)
 
     def send(self, topic: bytes, payload: bytes) -> bool:
-        """False if the aggregator is away or behind."""
-        if not self.subscribed:
-            return False
+        """False if the aggregator is behind."""
         try:
             self._data.send(topic, NOBLOCK_MORE)
             self._data.send(payload, NOBLOCK)

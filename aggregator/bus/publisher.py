@@ -2,40 +2,43 @@
 
 import atexit
 import contextlib
-import itertools
 import math
 import os
 import socket as os_socket
 import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import zmq
-from msgspec import Raw, json
+from msgspec import Raw, Struct
 
 from aggregator.bus import sockets
 from aggregator.bus.keys import Credentials, KeySource
 from aggregator.bus.link import DEAD_AFTER_S, PING_EVERY_S, Link
-from aggregator.core.updates import AHEAD, check_times, decoder, encode, split_topic
-from aggregator.core.wire import Receipt, Update
+from aggregator.core.outgoing import checked_time, checked_topic, state_checker
+from aggregator.core.updates import encode
+from aggregator.core.wire import VERSION, Receipt, Update
 from aggregator.errors import AggregatorError, InvalidState
 from aggregator.modules import MODULES
 from aggregator.modules.fields import State
-from aggregator.modules.section import Module
 
 FLUSH_S = 1.0
 CLEAR_REPEATS = 3
+# A lone update is sent by its caller, at once. Updates closer together than this are gathered,
+# the latest of each topic, and sent by the publisher's thread, which spares a busy caller.
+GATHER_S = 0.005
 
 
-@dataclass(slots=True)
-class _Latest:
+class _Latest(Struct, gc=False):
     seq: int
-    payload: bytes
-    repeats_left: float  # infinite, but for a clear
-    sent: float = math.inf
+    published: float
+    as_of: datetime | None
+    state: bytes | None
+    sends: int = 0
+    last_sent: float = math.inf
 
 
 class Publisher:
@@ -53,31 +56,40 @@ class Publisher:
         if not 0 < heartbeat_s < math.inf:
             raise AggregatorError("heartbeat_s must be a positive number of seconds.")
         self.source = f"py-{os.urandom(6).hex()}"
-        self._heartbeat_s = heartbeat_s
+        self._heartbeat_s = float(heartbeat_s)
         self._clear_on_close = clear_on_close
         self._link = Link(sockets.updates_address(updates), Credentials(key_file, server_key))
-        self._pid = os.getpid()
-        self._seq = itertools.count(1)
+        self._forks = _Process.forks
         self._lock = threading.Lock()  # guards the link and all below; never held while waiting
-        self._latest: dict[bytes, _Latest] = {}
-        self._unsent: dict[bytes, None] = {}
+        self._seq = 0
+        self._latest: dict[str, _Latest] = {}
+        self._unsent: dict[str, None] = {}
+        self._published = 0.0
+        self._gathering = self._has_left = False
         self._next_beat = time.monotonic() + heartbeat_s
         self._close_by: float | None = None
         self._waker, self._woken = os_socket.socketpair()
         self._waker.setblocking(False)
         self._thread = threading.Thread(target=self._run, name="aggregator-publisher", daemon=True)
         self._thread.start()
+        _Process.publishers[self.source] = self
         atexit.register(self._close, on_purpose=False)
 
     def publish(
         self, state: State, *, key: str | None = None, as_of: datetime | None = None
     ) -> Receipt:
         """Replaces the topic's whole state. `as_of` is when it was true, by default now."""
-        return self._put(_module_of(type(state)), key, state, as_of)
+        name, check = _kind(type(state))
+        return self._put(
+            name,
+            key,
+            check(state),
+            None if as_of is None else checked_time(as_of, datetime.now(UTC)),
+        )
 
     def clear(self, state_type: type[State], *, key: str | None = None) -> Receipt:
         """Makes the topic blank, as when a chart is closed."""
-        return self._put(_module_of(state_type), key, None, None)
+        return self._put(_kind(state_type)[0], key, None, None)
 
     def close(self) -> None:
         """Tells the aggregator that this publisher has left, waiting at most a second."""
@@ -91,51 +103,26 @@ class Publisher:
         self._close(on_purpose=not isinstance(error, Exception))
 
     def _put(
-        self, module: Module[Any], key: str | None, state: State | None, as_of: datetime | None
+        self, topic: str, key: str | None, state: bytes | None, as_of: datetime | None
     ) -> Receipt:
-        if os.getpid() != self._pid:
-            raise AggregatorError("A Publisher does not survive fork. Make one in this process.")
-        name = module.name
         if key is not None:
-            split_topic(name := f"{name}/{key}")
-        seq, now = next(self._seq), datetime.now(UTC)
-        update = Update(
-            v=1,
-            source=self.source,
-            seq=seq,
-            sent_at=now,
-            as_of=now if as_of is None else as_of,
-            heartbeat_s=None if state is None else self._heartbeat_s,
-            state=state,
-        )
-        try:
-            topic, payload = name.encode(), encode(update)
-        except (TypeError, ValueError, OverflowError, RecursionError) as error:
-            raise InvalidState(f"Cannot publish on {module.name}: {error}") from None
-        checked = decoder(module)(payload)
-        if as_of is not None:
-            check_times(checked, now + AHEAD)
+            topic = checked_topic(f"{topic}/{key}")
+        if self._forks != _Process.forks:
+            raise AggregatorError("A Publisher does not survive fork. Make one in this process.")
         with self._lock:
             if self._close_by is not None:
                 raise AggregatorError("This Publisher is closed.")
-            earlier = self._latest.get(topic)
-            if earlier is None or earlier.seq < seq:  # another thread may have overtaken us
-                repeats = CLEAR_REPEATS + 1 if state is None else math.inf
-                self._latest[topic] = latest = _Latest(seq, payload, repeats)
-                if self._unsent:
-                    self._unsent[topic] = None
-                elif not self._send(topic, latest):
-                    self._unsent[topic] = None
+            self._seq = seq = self._seq + 1
+            now = time.time()
+            self._latest[topic] = _Latest(seq, now, as_of, state)
+            self._unsent[topic] = None
+            if not self._gathering:
+                self._flush()
+                if self._unsent or now - self._published < GATHER_S:
+                    self._gathering = True
                     self._wake()
-        return Receipt(name, self.source, seq)
-
-    def _send(self, topic: bytes, latest: _Latest) -> bool:
-        if not self._link.send(topic, latest.payload):
-            return False
-        if latest.repeats_left != math.inf:
-            latest.repeats_left -= 1
-            latest.sent = time.monotonic()
-        return True
+            self._published = now
+        return Receipt(topic, self.source, seq)
 
     def _wake(self) -> None:
         with contextlib.suppress(BlockingIOError):
@@ -150,7 +137,9 @@ class Publisher:
                     close_by = self._close_by
                     if close_by is not None and (not self._unsent or now >= close_by):
                         break
-                    times = (self._next_beat, self._link.reopen_at, close_by)
+                    self._gathering = abs(time.time() - self._published) < GATHER_S
+                    gathered = now + GATHER_S if self._gathering else None
+                    times = (self._next_beat, self._link.reopen_at, gathered, close_by)
                     wait_s = min(at for at in times if at is not None) - now
                     watched = [*self._link.descriptors(), self._woken.fileno()]
                 wait_ms = math.ceil(min(max(wait_s, 0), 1) * 1000)
@@ -163,63 +152,90 @@ class Publisher:
         if now >= self._next_beat:
             self._next_beat = max(self._next_beat + self._heartbeat_s, now + self._heartbeat_s / 2)
             self._beat(now)
-        # Checked after sending too, since a send can swallow the signal of a subscription.
         self._flush()
+        # After sending, since a send can swallow the signal of a subscription.
         while self._link.check(now):
             self._unsent = dict.fromkeys(self._latest)
             self._flush()
 
     def _beat(self, now: float) -> None:
         for topic, latest in list(self._latest.items()):
-            if latest.repeats_left > 0:
+            if latest.state is not None or latest.sends <= CLEAR_REPEATS:
                 self._unsent[topic] = None
             # A clear is kept until its connection is known to have been alive when it went out.
             elif (
                 self._link.subscribed
                 and topic not in self._unsent
-                and now - latest.sent > DEAD_AFTER_S + 2 * PING_EVERY_S
+                and now - latest.last_sent > DEAD_AFTER_S + 2 * PING_EVERY_S
             ):
                 del self._latest[topic]
 
     def _flush(self) -> None:
-        for topic in list(self._unsent):
-            if not self._send(topic, self._latest[topic]):
+        while self._unsent and self._link.subscribed:
+            topic = next(iter(self._unsent))
+            latest = self._latest[topic]
+            sent_at = datetime.fromtimestamp(latest.published, UTC)
+            update = Update(
+                v=VERSION,
+                source=self.source,
+                seq=latest.seq,
+                sent_at=sent_at,
+                as_of=latest.as_of or sent_at,
+                heartbeat_s=None if self._has_left or latest.state is None else self._heartbeat_s,
+                state=None if latest.state is None else Raw(latest.state),
+            )
+            if not self._link.send(topic.encode(), encode(update)):
                 return
+            latest.sends += 1
+            latest.last_sent = time.monotonic()
             del self._unsent[topic]
 
     def _close(self, *, on_purpose: bool) -> None:
-        if os.getpid() != self._pid:
+        if self._forks != _Process.forks:
             return
         with self._lock:
             if self._close_by is not None:
                 return
             self._close_by = time.monotonic() + FLUSH_S
+            self._has_left = on_purpose
             for topic, latest in self._latest.items():
-                if latest.repeats_left == math.inf and (on_purpose or self._clear_on_close):
-                    latest.payload = self._last_words(latest.payload)
+                if latest.state is not None and (on_purpose or self._clear_on_close):
                     self._unsent[topic] = None
+                    if self._clear_on_close:
+                        self._seq += 1
+                        self._latest[topic] = _Latest(self._seq, time.time(), None, None)
             self._wake()
         self._thread.join()
         self._waker.close()
         atexit.unregister(self._close)
-
-    def _last_words(self, payload: bytes) -> bytes:
-        update = json.decode(payload, type=_Sent)
-        update.heartbeat_s = None
-        if self._clear_on_close:
-            update.seq, update.state = next(self._seq), Raw(b"null")
-            update.sent_at = update.as_of = datetime.now(UTC)
-        return encode(update)
+        del _Process.publishers[self.source]
 
 
-class _Sent(Update[Any], kw_only=True):
-    state: Raw
+class _Process:
+    publishers: ClassVar[dict[str, Publisher]] = {}  # the open ones, by source
+    forks = 0
+
+    @classmethod
+    def forked(cls) -> None:
+        cls.publishers, cls.forks = {}, cls.forks + 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Process.forked)
+
+
+def hurry(receipt: Receipt) -> None:
+    """Someone is about to wait for this update, so send it now if it is being gathered here."""
+    if publisher := _Process.publishers.get(receipt.source):
+        with publisher._lock:
+            if publisher._close_by is None:
+                publisher._flush()
 
 
 @cache
-def _module_of(state_type: type) -> Module[Any]:
+def _kind(state_type: type) -> tuple[str, Callable[[State], bytes]]:
     for module in MODULES.values():
         if isinstance(state_type, type) and issubclass(state_type, module.state_type):
-            return module
+            return module.name, state_checker(module)
     names = ", ".join(module.state_type.__name__ for module in MODULES.values())
     raise InvalidState(f"Expected one of {names} from aggregator.modules.")

@@ -38,7 +38,8 @@ LARGEST_UPDATE_FRAME = 8 * MIB
 LARGEST_REQUEST_FRAME = MIB
 
 TICK_S = 0.25
-STALL_S = 1.0  # a tick this late means that the process was stopped, or its loop blocked
+STALL_S = 0.4  # a gap this long means that the process was stopped, or its loop blocked
+LOGGED_STALL_S = 2.0
 
 
 def time_zone(name: str | tzinfo) -> tzinfo:
@@ -184,22 +185,23 @@ class Aggregator:
 
     def _clock(self) -> Clock:
         now = read_clock()
-        if now.steady - self._awake > STALL_S:
+        if (gap := now.steady - self._awake) > STALL_S:
             if self._awake >= self._backlog_until:
                 self._stalled_at = self._awake
             self._backlog_until = now.steady + TICK_S
-            self._log("warning", "aggregator.stalled", seconds=round(now.steady - self._awake, 1))
+            if gap > LOGGED_STALL_S:
+                self._log("warning", "aggregator.stalled", seconds=round(gap, 1))
         self._awake = now.steady
         if now.steady < self._backlog_until:
             return structs.replace(now, unread_s=now.steady - self._stalled_at)
         return now
 
     def _read_updates(self) -> bool:
-        messages = sockets.receive(self._sub, UPDATE_BATCH)
+        messages, more = sockets.receive(self._sub, UPDATE_BATCH)
         if messages:
             self._store.apply(messages, self._clock())
             self._release()
-        return len(messages) == UPDATE_BATCH
+        return more
 
     def _read_requests(self) -> bool:
         recv = self._router.recv
@@ -245,10 +247,10 @@ class Aggregator:
 
     def _authenticate(self) -> bool:
         assert self._gate is not None
-        requests = sockets.receive(self._zap, REQUEST_BATCH)
+        requests, _ = sockets.receive(self._zap, REQUEST_BATCH)
         for request in requests:
             self._zap.send_multipart(self._gate.answer(request))
-        return bool(requests)
+        return bool(requests)  # sending may have taken the socket's signal
 
     def _next_tick(self) -> float:
         return self._awake + self._timer.when() - self._loop.time()

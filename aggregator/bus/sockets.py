@@ -1,9 +1,10 @@
 """Addresses, and what all our sockets have in common."""
 
-import contextlib
+import errno
 import ipaddress
 import os
 import socket as os_socket
+import sys
 from pathlib import Path
 
 import zmq
@@ -16,6 +17,8 @@ DEFAULT_SNAPSHOTS = "tcp://127.0.0.1:7852"
 # Plain ints: combining pyzmq's enums costs more than the calls that take them.
 NOBLOCK = int(zmq.NOBLOCK)
 NOBLOCK_MORE = int(zmq.NOBLOCK | zmq.SNDMORE)
+
+LARGE_FRAME = 32 * 1024  # ends a batch, which bounds its memory and its time
 
 Socket = zmq.Socket[bytes]
 Context = zmq.Context[Socket]
@@ -102,32 +105,39 @@ def _is_taken(path: Path) -> bool:
     # libzmq would delete whatever is there: a running aggregator's socket, or a user's file.
     if not path.is_socket():
         return path.exists()
-    with os_socket.socket(os_socket.AF_UNIX) as probe, contextlib.suppress(ConnectionError):
+    with os_socket.socket(os_socket.AF_UNIX) as probe:
         probe.settimeout(1)
-        return probe.connect_ex(str(path)) == 0
-    return False
+        return probe.connect_ex(str(path)) != errno.ECONNREFUSED
 
 
-def receive(socket: Socket, most: int) -> list[list[bytes]]:
-    """Up to `most` of the messages that are waiting, each as its frames."""
+def receive(socket: Socket, most: int) -> tuple[list[list[bytes]], bool]:
+    """A batch of waiting messages, each as its frames, and whether more may be waiting."""
     messages, recv = [], socket.recv
     try:
         for _ in range(most):
             # `Frame.more` is cheaper than the socket option that `recv_multipart` asks for.
             frame = recv(NOBLOCK, False)
-            frames = [frame.bytes]
+            frames = [data := frame.bytes]
             while frame.more:
                 frame = recv(NOBLOCK, False)
-                frames.append(frame.bytes)
+                frames.append(data := frame.bytes)
             messages.append(frames)
+            if len(data) > LARGE_FRAME:
+                break
     except zmq.Again:
-        pass
-    return messages
+        return messages, False
+    return messages, True
+
+
+def drain(socket: Socket) -> list[bytes]:
+    """The first frame of every waiting message, for a socket that no peer can flood."""
+    firsts, more = [], True
+    while more:
+        messages, more = receive(socket, 64)
+        firsts += [frames[0] for frames in messages]
+    return firsts
 
 
 def events(monitor: Socket) -> list[int]:
     """What a socket's monitor has seen since the last call."""
-    seen = []
-    while messages := receive(monitor, 64):
-        seen += [memoryview(frames[0])[:2].cast("H")[0] for frames in messages]
-    return seen
+    return [int.from_bytes(frame[:2], sys.byteorder) for frame in drain(monitor)]

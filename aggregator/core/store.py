@@ -125,7 +125,7 @@ class Store:
         self.accepted += 1
         if update.seq is not None:
             source.seq = update.seq
-        source.received = now
+        source.received, source.repeated = now, False
         source.sent_at = update.sent_at or now.at
         source.heard = now.steady
         if now.unread_s:  # it waited out a stall, so it shows life only when it was sent
@@ -162,11 +162,13 @@ class Store:
     @staticmethod
     def _hear(source: Source, now: Clock) -> None:
         if now.unread_s and source.heartbeat_s:
-            # A heartbeat carries no time. One that waited out a stall proves one more interval.
-            earliest = now.steady - now.unread_s
-            source.heard = min(now.steady, max(earliest, source.heard + source.heartbeat_s))
+            # A heartbeat carries no time. One that waited out a stall proves one more interval,
+            # but for the first, which may have followed its message closely.
+            proven = source.heard + source.heartbeat_s * source.repeated
+            source.heard = min(now.steady, max(now.steady - now.unread_s, proven))
         else:
             source.heard = now.steady
+        source.repeated = True
 
     def _outranks(self, topic: Topic, source: Source, now: Clock, *, is_live: bool) -> bool:
         holder = topic.holder

@@ -24,6 +24,7 @@ class Source:
     held_seq: int = -1  # the highest that took the topic
     refused_seq: int = -1
     refusal: Refusal | None = None
+    repeated: bool = False  # whether its latest message has been heard again
     contested: bool = False
     audits: int = 0
     next_audit: float = float("-inf")

@@ -1,4 +1,4 @@
-"""Bytes to updates and back. Publishers and the store validate with the same code."""
+"""Encodes and validates updates, and says what is wrong with the bad ones."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping

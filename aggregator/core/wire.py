@@ -1,13 +1,13 @@
 """The messages of wire version 1."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Final, Generic, Literal, TypeVar
 
 from msgspec import UNSET, Meta, Struct
 
 from aggregator.core.limits import MAX_NAME_LENGTH, MAX_WAIT_S
 from aggregator.modules.fields import Time
 
-VERSION = 1
+VERSION: Final = 1
 
 T = TypeVar("T")
 SourceName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]

@@ -14,7 +14,6 @@ from aggregator.modules.section import (
     feed_name,
     feeds,
     joined,
-    timed,
 )
 from aggregator.text import plain
 
@@ -91,7 +90,7 @@ def _render(entries: Sequence[Entry[Calendar]], view: View) -> Iterator[Line]:
         yield from (_line(listed, view, several) for listed in past)
 
 
-def _line(listed: _Listed, view: View, name_feed: bool) -> Line:
+def _line(listed: _Listed, view: View, name_feed: bool) -> str:
     event = listed.event
     is_past = listed.start <= view.now.wall and not event.all_day
     details = (
@@ -106,7 +105,7 @@ def _line(listed: _Listed, view: View, name_feed: bool) -> Line:
     if event.all_day:
         days = (event.at.date() - view.today).days
         return f"- {event.at.date()}, all day ({f'in {days:,} d' if days else 'today'}){what}"
-    return timed(f"- {view.time(event.at)}", listed.start, what)
+    return f"- {view.time_and_distance(event.at)}{what}"
 
 
 MODULE = Module("calendar", "Economic Calendar", Calendar, 24 * 60 * 60, _render)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from aggregator.modules.fields import Name, Record, State, Time, freeze
-from aggregator.modules.section import Entry, Line, Module, View, cut, feed_name, feeds, timed
+from aggregator.modules.section import Entry, Line, Module, View, cut, feed_name, feeds
 from aggregator.text import plain
 
 MAX_HEADLINES = 6
@@ -43,11 +43,8 @@ def _render(entries: Sequence[Entry[News]], view: View) -> Iterator[Line]:
         origin = f" {plain(headline.source)}" if headline.source else ""
         if len(entries) > 1 and entry.key.casefold() != (headline.source or "").casefold():
             origin += f" (feed {feed_name(entry)})"
-        yield timed(
-            f"- {view.time(headline.published_at)}",
-            headline.published_at.timestamp(),
-            f"{origin}: {plain(headline.title, TITLE_LENGTH)}",
-        )
+        when = view.time_and_distance(headline.published_at)
+        yield f"- {when}{origin}: {plain(headline.title, TITLE_LENGTH)}"
 
 
 MODULE = Module("news", "News", News, 60 * 60, _render)

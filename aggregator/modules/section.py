@@ -1,7 +1,7 @@
 """What a module is, and the pieces that sections share.
 
-A section is written once for each change of its states. Whatever moves with the clock is a
-function instead of a string, and is called for every snapshot.
+A section's strings are kept until its states change or its `View` expires. A line that must be
+written anew for every snapshot, such as an age, is a function instead.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -46,6 +46,17 @@ class View:
 
     def time(self, at: datetime, *, seconds: bool = False) -> str:
         return text.moment(at, self.zone, self.today, seconds=seconds)
+
+    def time_and_distance(self, at: datetime) -> str:
+        """The time, and how long ago or how soon it is. The section expires when that changes."""
+        wall = at.timestamp()
+        gap = abs(wall - self.now.wall)
+        step = 1 if gap < 60 else 60
+        if wall > self.now.wall:
+            self.expire_at(wall - gap // step * step)
+            return f"{self.time(at)} (in {text.duration(gap)})"
+        self.expire_at(wall + (gap // step + 1) * step)
+        return f"{self.time(at)} ({text.duration(gap)} ago)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,17 +125,6 @@ def feed_name(entry: Entry[S]) -> str:
 
 def _prefixed(prefix: str, line: Live) -> Live:
     return lambda now: prefix + line(now)
-
-
-def timed(before: str, wall: float, after: str) -> Live:
-    """A line that says how long ago, or how soon, a moment is."""
-
-    def line(now: Clock) -> str:
-        if wall > now.wall:
-            return f"{before} (in {text.duration(wall - now.wall)}){after}"
-        return f"{before} ({text.duration(now.wall - wall)} ago){after}"
-
-    return line
 
 
 def known(*figures: tuple[str, str]) -> str:
