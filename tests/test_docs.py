@@ -1,0 +1,83 @@
+"""The manual is checked against the product: its examples run, and its tables are complete."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import msgspec
+import pytest
+
+from aggregator import modules
+from aggregator.core.wire import Status
+from aggregator.modules import MODULES, Gex
+from aggregator.text import duration
+from tests.support import ROOT, require
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def read(name):
+    return (ROOT / name).read_text("utf-8")
+
+
+def blocks(name, language):
+    found = re.findall(rf"^ *```{language}\n(.*?)^ *```", read(name), re.DOTALL | re.MULTILINE)
+    return list(map(textwrap.dedent, found))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_run(served, page):
+    printed = [
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | served.env)
+        for code in blocks(page, "python")
+    ]
+    assert b"# Live context" in printed[-1]
+    assert "gex" in served.snapshot().topics
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", file.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_protocols_table_is_the_structs():
+    types = {name: getattr(modules, name) for name in modules.__all__}
+    for name, kind in types.items():
+        module = MODULES.get(name.lower())
+        fields = [field for field in msgspec.structs.fields(kind) if field.name != "note"]
+        listed = ", ".join(f"**{f.name}**" if f.required else f.name for f in fields)
+        head = f"`{module.name}` | {duration(module.stale_after_s)}" if module else f"`{name}` |"
+        assert f"{head} | {listed} |" in read("docs/protocol.md")
+
+
+def test_operations_lists_every_log_event_and_status_field():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "aggregator").rglob("*.py"))
+    logged = r'(?:(?:info|warning|error|exception)\(|"(?:info|warning|error)",)\s*"(\w+\.\w+)"'
+    events = set(re.findall(logged, source))
+    assert len(events) > 15
+    page = read("docs/operations.md")
+    assert {
+        name for name in (*events, *Status.__struct_fields__) if f"`{name}`" not in page
+    } == set()
+
+
+def test_the_jq_lines_answer_their_questions(served, tmp_path):
+    require(shutil.which("jq") and shutil.which("sh"), "jq")
+    with served.publisher() as bus:
+        served.snapshot(after=bus.publish(Gex(symbol="SPX")))
+    served.process.wait_for("snapshot.served")
+    refusal = {"event": "update.rejected", "level": "warning", "topic": "gex", "field": "v"}
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, [*served.process.log, refusal])))
+    for line in re.findall(r"^jq .*", read("docs/operations.md"), re.MULTILINE):
+        answer = subprocess.check_output(["sh", "-c", line], cwd=tmp_path, text=True)
+        assert answer.strip() not in ("", "null"), line
