@@ -1,0 +1,90 @@
+"""Flags and files that `prompt`, `ask`, `threads` and `chat` share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+import msgspec
+
+from aggregator.errors import AggregatorError
+
+if TYPE_CHECKING:
+    from aggregator.prompt import Indicator
+
+T = TypeVar("T")
+
+TOKENS = click.IntRange(1, 100_000_000)
+FILE = click.Path(dir_okay=False, allow_dash=True)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _language(context: click.Context, option: click.Parameter, tag: str | None) -> str:
+    from aggregator.prompt.languages import resolve_language
+
+    try:
+        return resolve_language(tag) if tag else ""
+    except AggregatorError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+language_option = click.option(
+    "--language",
+    metavar="CODE",
+    callback=_language,
+    help="The reply language: en (default), fr, es, it, zh-Hans, ru or ar.",
+)
+scripting_option = click.option(
+    "--scripting",
+    metavar="REGISTRY.json",
+    type=FILE,
+    help="Be the scripting assistant, for these indicators.",
+)
+texts_option = click.option(
+    "--texts",
+    metavar="FOLDER",
+    type=FOLDER,
+    envvar="AGGREGATOR_TEXTS",
+    show_envvar=True,
+    help="Prompt texts that replace the packaged ones.",
+)
+data_dir_option = click.option(
+    "--data-dir",
+    metavar="FOLDER",
+    type=FOLDER,
+    envvar="AGGREGATOR_DATA_DIR",
+    show_envvar=True,
+    help="Where threads and chat settings are kept. Default: your data folder.",
+)
+
+
+def data_folder(given: Path | None) -> Path:
+    from platformdirs import user_data_path
+
+    return given or user_data_path("snapshot-aggregator", appauthor=False)
+
+
+def read_text(file: str) -> str:
+    try:
+        with click.open_file(file, encoding="utf-8-sig") as stream:
+            text: str = stream.read()
+    except UnicodeDecodeError:
+        raise AggregatorError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    return text
+
+
+def read_json(file: str, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(read_text(file), type=shape)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise AggregatorError(f"{file}: {error}. Expected {what}.") from None
+
+
+def read_registry(file: str | None) -> "list[Indicator] | None":
+    from aggregator.prompt import Indicator
+
+    what = 'a JSON list of {"id", "name", "category", "params"}'
+    return read_json(file, list[Indicator], what) if file else None
+
+
+def warn_no_live_data(reason: object) -> None:
+    click.echo(f"Warning: the model is told that there is no live data. {reason}", err=True)

@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Literal
+
+import click
+import msgspec
+
+from aggregator.cli import asking
+from aggregator.cli.settings import Settings, with_settings
+from aggregator.core.snapshot import Snapshot
+from aggregator.errors import Rejected, Unavailable
+
+
+@click.command("prompt")
+@click.argument("thread", metavar="THREAD.json", type=asking.FILE)
+@asking.language_option
+@click.option(
+    "--context-window", metavar="TOKENS", type=asking.TOKENS, help="Trim the thread to fit this."
+)
+@click.option(
+    "--reply-tokens",
+    metavar="TOKENS",
+    type=click.IntRange(0),
+    default=1024,
+    show_default=True,
+    help="Room to leave for the reply.",
+)
+@click.option(
+    "--estimate",
+    type=click.Choice(["flat", "cautious"]),
+    default="flat",
+    show_default=True,
+    help="How tokens are counted. Use cautious for a small window.",
+)
+@click.option(
+    "--snapshot", "saved", type=asking.FILE, help="Use this one, from `aggregator snapshot --json`."
+)
+@asking.scripting_option
+@asking.texts_option
+@with_settings
+def command(
+    settings: Settings,
+    thread: str,
+    language: str,
+    context_window: int | None,
+    reply_tokens: int,
+    estimate: Literal["flat", "cautious"],
+    saved: str | None,
+    scripting: str | None,
+    texts: Path | None,
+) -> None:
+    """Print what would be sent for a thread, as JSON."""
+    from aggregator.prompt import Texts, Turn, build_prompt
+
+    prompt = build_prompt(
+        asking.read_json(thread, list[Turn], 'a JSON list of {"role", "content"}'),
+        Snapshot.from_json(asking.read_text(saved)) if saved else _live(settings),
+        language=language or "en",
+        context_window=context_window,
+        reply_tokens=reply_tokens,
+        estimate=estimate,
+        scripting=asking.read_registry(scripting),
+        texts=Texts.load(texts),
+    )
+    click.echo(msgspec.json.format(msgspec.json.encode(prompt)).decode())
+
+
+def _live(settings: Settings) -> Snapshot | None:
+    with settings.client() as client:
+        try:
+            return client.snapshot()
+        except (Unavailable, Rejected) as error:
+            asking.warn_no_live_data(error)
+            return None

@@ -1,0 +1,63 @@
+"""Puts one prompt together."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from aggregator.core.snapshot import Snapshot
+from aggregator.errors import AggregatorError
+from aggregator.prompt.scripting import Indicator
+from aggregator.prompt.system import System, Texts, system_prompt
+from aggregator.prompt.tokens import Estimate, estimate_tokens
+from aggregator.prompt.turns import Turn
+from aggregator.prompt.window import alternating, latest
+
+REPLY_TOKENS = 1024
+
+
+class Prompt(Struct, frozen=True):
+    """What is sent. `estimated_tokens` is the system prompt and the messages, without the reply."""
+
+    system: System
+    messages: tuple[Turn, ...]
+    snapshot_id: str | None
+    estimated_tokens: int
+    dropped_turns: int
+    fits: bool
+
+
+def build_prompt(
+    thread: Iterable[Turn | Mapping[str, Any]],
+    snapshot: Snapshot | None,
+    *,
+    language: str = "en",
+    context_window: int | None = None,
+    reply_tokens: int = REPLY_TOKENS,
+    estimate: Estimate = "flat",
+    scripting: Sequence[Indicator] | None = None,
+    texts: Texts | None = None,
+) -> Prompt:
+    """`snapshot` is None when the aggregator could not be reached. The thread is not changed."""
+    if reply_tokens < 0 or (context_window is not None and context_window < 1):
+        raise AggregatorError("context_window must be positive, and reply_tokens not negative.")
+    try:  # constructors do not validate
+        turns = msgspec.convert(msgspec.to_builtins(list(thread)), list[Turn])
+    except (TypeError, msgspec.ValidationError) as error:
+        raise AggregatorError(f"Not a thread: {error}") from None
+
+    system = system_prompt(texts or Texts.load(), snapshot, language, scripting)
+    system_tokens = estimate_tokens(Turn("user", system.static + system.live), estimate)
+    room = (context_window or math.inf) - reply_tokens - system_tokens
+    kept = latest(turns, room, estimate)
+    turn_tokens = sum(estimate_tokens(turn, estimate) for turn in kept)
+    return Prompt(
+        system=system,
+        messages=alternating(kept),
+        snapshot_id=snapshot.id if snapshot else None,
+        estimated_tokens=system_tokens + turn_tokens,
+        dropped_turns=len(turns) - len(kept),
+        fits=turn_tokens <= room,
+    )
