@@ -15,6 +15,10 @@ COMMANDS = {
     "snapshot": None,
     "status": None,
     "publish": "feeds",
+    "prompt": None,
+    "ask": "chat",
+    "threads": "chat",
+    "mcp": "mcp",
     "keygen": None,
 }
 

@@ -1,0 +1,121 @@
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from aggregator.chat.options import ENGINES, Options, load_options
+from aggregator.cli import asking
+from aggregator.cli.settings import Settings, with_settings
+from aggregator.errors import AggregatorError
+
+if TYPE_CHECKING:
+    from aggregator.chat.threads import Exchange, Reply
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model must not drive the terminal
+
+
+@click.command("ask")
+@click.argument("question", required=False)
+@click.option("--thread", metavar="NAME", help="Continue this thread, or start it.")
+@click.option("--retry", is_flag=True, help="Ask the thread's last question again.")
+@click.option("--image", "images", type=asking.FILE, multiple=True, help="Attach a screenshot.")
+@click.option(
+    "--engine",
+    type=click.Choice(list(ENGINES)),
+    help="Default: the chat page's choice, or else the one whose key is set.",
+)
+@click.option("--model", metavar="NAME", help="Default: the engine's.")
+@click.option("--base-url", metavar="URL", help="The engine's address, if not its usual one.")
+@click.option(
+    "--context-window", metavar="TOKENS", type=asking.TOKENS, help="Default: 8192 if local."
+)
+@click.option("--reply-tokens", metavar="TOKENS", type=asking.TOKENS, help="The longest reply.")
+@asking.language_option
+@asking.scripting_option
+@asking.texts_option
+@asking.data_dir_option
+@with_settings
+def command(
+    settings: Settings,
+    question: str | None,
+    thread: str | None,
+    retry: bool,
+    images: tuple[str, ...],
+    scripting: str | None,
+    texts: Path | None,
+    data_dir: Path | None,
+    **flags: Any,
+) -> None:
+    """Ask about the market now, and stream the answer. A QUESTION of - is read from stdin."""
+    from aggregator.bus.async_client import AsyncSnapshotClient
+    from aggregator.chat import questions
+    from aggregator.chat.assistant import Assistant
+    from aggregator.chat.threads import Threads, new_name
+    from aggregator.cli.signals import run_until_stopped
+    from aggregator.prompt import Texts
+
+    if not (thread and question is None and not images if retry else question is not None):
+        raise click.UsageError("Give a QUESTION, or else --retry with --thread.")
+    folder = asking.data_folder(data_dir)
+    given = Options(**{name: value for name, value in flags.items() if value})
+    options = load_options(folder).overridden(given)
+    assistant = Assistant(
+        Threads(folder),
+        AsyncSnapshotClient(settings.snapshots, **settings.keys),
+        Texts.load(texts),
+        asking.read_registry(scripting),
+    )
+    name = new_name() if thread is None else thread
+    if question is None:
+        exchange = assistant.again(name)
+    else:
+        shots = [questions.screenshot(_head(f, questions.MAX_IMAGE_BYTES + 1), f) for f in images]
+        text = asking.read_text("-") if question == "-" else question
+        exchange = assistant.threads.add(name, questions.question(text, shots))
+    try:
+        run_until_stopped(assistant.answer(exchange, options, _Printer(exchange.reply)))
+    finally:
+        assistant.client.close()
+    _conclude(exchange)
+
+
+def _head(file: str, size: int) -> bytes:
+    with click.open_file(file, "rb") as stream:
+        data: bytes = stream.read(size)
+    return data
+
+
+class _Printer:
+    """Prints what is new in a reply each time that it is called."""
+
+    def __init__(self, reply: "Reply") -> None:
+        self._reply = reply
+        self._printed = 0
+
+    def __call__(self) -> None:
+        reply = self._reply
+        if not reply.text and reply.context and reply.context.unavailable:
+            asking.warn_no_live_data(reply.context.unavailable)
+        click.echo(_CONTROLS.sub("", reply.text[self._printed :]), nl=False)
+        self._printed = len(reply.text)
+
+
+def _conclude(exchange: "Exchange") -> None:
+    reply, thread = exchange.reply, f"--thread {shlex.quote(exchange.thread)}"
+    if reply.text:
+        click.echo()
+    if reply.status not in ("complete", "cut") or not reply.context:
+        raise AggregatorError(
+            f"{reply.error or 'Stopped.'} The question is saved: ask again with {thread} --retry"
+        )
+    notes = [reply.context.model]
+    if reply.usage and reply.usage.input_tokens:
+        cached = f" ({reply.usage.cached_tokens:,} cached)" if reply.usage.cached_tokens else ""
+        notes.append(f"{reply.usage.input_tokens:,} prompt tokens{cached}")
+    if reply.context.dropped_turns:
+        notes.append(f"earlier turns left out: {reply.context.dropped_turns}")
+    if reply.status == "cut":
+        notes.append("the reply was cut short (see --reply-tokens)")
+    click.echo(f"[{'; '.join(notes)}; continue with {thread}]", err=True)

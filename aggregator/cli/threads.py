@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from aggregator.cli import asking
+from aggregator.errors import AggregatorError
+
+if TYPE_CHECKING:
+    from aggregator.chat.threads import Threads
+
+
+@click.command("threads")
+@click.argument("action", type=click.Choice(["list", "export", "delete"]), default="list")
+@click.argument("name", required=False)
+@click.option("--json", "as_json", is_flag=True, help="List as JSON. An export always is.")
+@asking.data_dir_option
+def command(action: str, name: str | None, as_json: bool, data_dir: Path | None) -> None:
+    """List stored threads, or export or delete the one called NAME."""
+    from aggregator.chat.threads import Threads, exported
+
+    if (action == "list") != (name is None):
+        raise click.UsageError("`export` and `delete` take a thread's NAME, and `list` does not.")
+    threads = Threads(asking.data_folder(data_dir))
+    if name is None:
+        click.echo(_json(threads.summaries()) if as_json else _table(threads))
+    elif action == "export" and (exchanges := threads.read(name)):
+        click.echo(_json(exported(exchanges)))
+    elif not (action == "delete" and threads.delete(name)):
+        raise AggregatorError(
+            f"There is no thread named {name!r}. `aggregator threads` lists them."
+        )
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def _table(threads: "Threads") -> str:
+    rows = [("NAME", "QUESTIONS", "LAST ASKED (UTC)", "FIRST QUESTION")]
+    for thread in threads.summaries():
+        asked = thread.updated_at[:16].replace("T", " ")
+        title = "".join(filter(str.isprintable, thread.title))
+        rows.append((thread.name, str(thread.questions), asked, title))
+    width = max(len(row[0]) for row in rows)
+    return "\n".join(
+        f"{name:{width}}  {count:>9}  {at}  {title}" for name, count, at, title in rows
+    )

@@ -1,0 +1,192 @@
+"""A local HTTP server that speaks each engine's protocol, and fails on request."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import PATIENCE_S
+
+KEY = "sk-test-0123456789"
+KEYS = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}
+
+# Steps of a reply, beside its pieces of text.
+HOLD = object()  # waits for `release`
+DROP = object()  # cuts the connection
+END = object()  # ends the response properly, without saying that the reply is finished
+ERROR = object()  # reports an error within the stream
+
+
+class FakeEngine(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.steps = ["Spot is ", "5,321.40."]
+        self.refusal = None  # or a status and a message
+        self.cut = False
+        self.window, self.vision, self.loaded, self.owner = 32768, True, True, "someone"
+        self.asked, self.headers = [], []
+        self.release = threading.Event()
+
+    def system(self, index=-1):
+        body = self.asked[index]
+        if "system" in body:
+            return "".join(block["text"] for block in body["system"])
+        return body["messages"][0]["content"]
+
+    def turns(self, index=-1):
+        """The roles and texts of a request, whatever its protocol."""
+        return [
+            (turn["role"], text if isinstance(text := turn["content"], str) else text[-1]["text"])
+            for turn in self.asked[index]["messages"]
+            if turn["role"] != "system"
+        ]
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.release.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, address):
+        """Clients hang up on purpose."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *args):
+        pass
+
+    def do_GET(self):
+        engine = self.server
+        loaded = [{"id": "tiny", "config": {"context_length": engine.window}}] * engine.loaded
+        pages = {
+            "/v1/models": {"data": [{"id": "tiny", "owned_by": engine.owner}]},
+            "/props": {
+                "default_generation_settings": {"n_ctx": engine.window},
+                "modalities": {"vision": engine.vision},
+            },
+            "/api/v1/models": {
+                "models": [
+                    {"key": "embedder", "type": "embedding", "loaded_instances": []},
+                    {
+                        "key": "tiny",
+                        "type": "llm",
+                        "loaded_instances": loaded,
+                        "max_context_length": 32768,
+                        "capabilities": {"vision": engine.vision},
+                    },
+                ]
+            },
+        }
+        page = pages.get(self.path.partition("?")[0])
+        self._json(page or {"error": "Not found"}, 200 if page else 404)
+
+    def do_POST(self):
+        engine = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        match self.path.partition("?")[0]:
+            case "/apply-template":
+                self._json({"prompt": "".join(turn["content"] for turn in body["messages"])})
+            case "/tokenize":
+                self._json({"tokens": [0] * (len(body["content"]) // 4)})
+            case "/api/show":
+                facts = {"general.architecture": "llama", "llama.context_length": engine.window}
+                self._json({"model_info": facts, "capabilities": ["vision"] * engine.vision})
+            case "/api/v1/models/load":
+                engine.loaded, engine.window = True, body["context_length"]
+                self._json({"status": "loaded"})
+            case path:
+                engine.asked.append(body)
+                engine.headers.append(self.headers)
+                if engine.refusal:
+                    status, message = engine.refusal
+                    self._json({"error": {"message": message}}, status)
+                else:
+                    self._stream(*_PROTOCOLS[path](engine.cut))
+
+    def _json(self, value, status=200):
+        data = json.dumps(value).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("Retry-After-Ms", "1")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def _stream(self, opening, piece, error, ending):
+        def send(text):
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(text.encode()), text.encode()))
+
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        self.close_connection = True
+        send(opening)
+        for step in self.server.steps:
+            if step is DROP:
+                return
+            if step is END:
+                break
+            if step is HOLD:
+                self.server.release.wait(3 * PATIENCE_S)
+            else:
+                send(error if step is ERROR else piece(step))
+        else:
+            send(ending)
+        send("")
+
+
+def _anthropic(cut):
+    def event(name, **fields):
+        return f"event: {name}\ndata: {json.dumps({'type': name, **fields})}\n\n"
+
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 600, "output_tokens": 1}
+    message = {"id": "m", "type": "message", "role": "assistant", "content": [], "usage": usage}
+    stop = {"stop_reason": "max_tokens" if cut else "end_turn"}
+    return (
+        event("message_start", message=message)
+        + event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
+        lambda text: event(
+            "content_block_delta", index=0, delta={"type": "text_delta", "text": text}
+        ),
+        event("error", error={"type": "overloaded_error", "message": "Overloaded"}),
+        event("content_block_stop", index=0)
+        + event("message_delta", delta=stop, usage={"output_tokens": 9})
+        + event("message_stop"),
+    )
+
+
+def _openai(cut):
+    def event(**fields):
+        return f"data: {json.dumps(fields)}\n\n"
+
+    cached = {"cached_tokens": 600}
+    usage = {"prompt_tokens": 700, "completion_tokens": 9, "prompt_tokens_details": cached}
+    return (
+        event(choices=[{"delta": {"role": "assistant"}}]),
+        lambda text: event(choices=[{"delta": {"content": text}}]),
+        event(error={"message": "Overloaded"}),
+        event(choices=[{"delta": {}, "finish_reason": "length" if cut else "stop"}])
+        + event(choices=[], usage=usage)
+        + "data: [DONE]\n\n",
+    )
+
+
+def _ollama(cut):
+    def line(**fields):
+        return json.dumps(fields, ensure_ascii=False) + "\n"
+
+    return (
+        line(message={"content": ""}),
+        lambda text: line(message={"content": text}),
+        line(error="Overloaded"),
+        line(done=True, done_reason="length" if cut else "stop", prompt_eval_count=700),
+    )
+
+
+_PROTOCOLS = {"/v1/messages": _anthropic, "/v1/chat/completions": _openai, "/api/chat": _ollama}

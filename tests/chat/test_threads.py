@@ -1,0 +1,84 @@
+import contextlib
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from aggregator import AggregatorError
+from aggregator.chat.threads import Context, Threads, Usage
+from aggregator.prompt import ImageBlock, TextBlock
+from tests.support import posix_only
+
+
+def run_sql(folder, script):
+    with contextlib.closing(sqlite3.connect(folder / "threads.sqlite3")) as database:
+        database.executescript(script)
+
+
+def test_format_1_opens_whole(tmp_path):
+    run_sql(tmp_path, Path(__file__).with_name("threads-format-1.sql").read_text("utf-8"))
+    threads = Threads(tmp_path)
+    first, second = threads.read("утро")
+    assert first.question == (ImageBlock("image/png", "iVBORw0K"), TextBlock("Où est le spot ?"))
+    assert (first.asked_at, first.reply.text) == ("2026-03-02T14:30:02+00:00", "À 5 321,40.")
+    assert (first.reply.status, first.reply.usage) == ("complete", Usage(700, 600, 9))
+    assert first.reply.context == Context(
+        markdown="# Live context\n- Spot: 5,321.40\n",
+        snapshot_id="ab-1",
+        unavailable=None,
+        language="fr",
+        engine="ollama",
+        model="tiny",
+        context_window=8192,
+        estimated_tokens=900,
+        dropped_turns=0,
+        first_exchange=1,
+    )
+    assert (second.question, second.reply.status, second.reply.error) == ("Et ?", "failed", "Down.")
+    threads.add("утро", "More")
+    assert [(s.title, s.questions) for s in threads.summaries()] == [("Où est le spot ?", 3)]
+
+
+@pytest.mark.parametrize("damage", ["newer release", "not a database"])
+def test_an_unreadable_file_is_refused_untouched(tmp_path, damage):
+    file = tmp_path / "threads.sqlite3"
+    if damage == "newer release":
+        run_sql(tmp_path, "CREATE TABLE future (x); PRAGMA user_version = 2")
+    else:
+        file.write_bytes(b"notes " * 100)
+    before = file.read_bytes()
+    with pytest.raises(AggregatorError, match=damage):
+        Threads(tmp_path)
+    assert file.read_bytes() == before
+
+
+@posix_only
+def test_only_the_owner_can_read(tmp_path):
+    Threads(tmp_path / "data").add("t", "Balance?")
+    paths = [tmp_path / "data", *(tmp_path / "data").iterdir()]
+    assert [path.stat().st_mode & 0o777 for path in paths] == [0o700, 0o600]
+
+
+def test_deleting_leaves_no_trace_even_of_a_late_reply(tmp_path):
+    threads = Threads(tmp_path)
+    gone = threads.add("a'; DROP TABLE replies; --", "private question")
+    gone.reply.text = "private answer"
+    threads.save_reply(gone)
+    assert threads.delete(gone.thread)
+    threads.add("other", "kept")
+    threads.save_reply(gone)
+    assert b"private" not in (tmp_path / "threads.sqlite3").read_bytes()
+    assert [summary.name for summary in threads.summaries()] == ["other"]
+
+
+def test_many_writers_can_start_at_once(tmp_path):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda number: Threads(tmp_path).add("t", str(number)), range(12)))
+    assert {past.question for past in Threads(tmp_path).read("t")} == set(map(str, range(12)))
+
+
+@pytest.mark.parametrize("name", ["", " ", "a\nb", "\ud800", "x" * 101])
+def test_a_bad_name_is_refused(tmp_path, name):
+    with pytest.raises(AggregatorError, match="name"):
+        Threads(tmp_path).add(name, "Hello")

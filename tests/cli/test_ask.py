@@ -1,0 +1,84 @@
+import json
+import signal
+import subprocess
+
+import pytest
+
+from aggregator.chat.options import Options, save_options
+from aggregator.chat.threads import Threads
+from aggregator.modules import Gex
+from tests.chat.fake_engine import HOLD, FakeEngine
+from tests.support import COMMAND, Process, eventually, posix_only, run
+
+
+@pytest.fixture
+def engine(monkeypatch, tmp_path):
+    """Chosen as the chat page would save it."""
+    monkeypatch.setenv("AGGREGATOR_DATA_DIR", str(tmp_path))
+    with FakeEngine() as fake:
+        save_options(tmp_path, Options(engine="ollama", base_url=fake.url))
+        yield fake
+
+
+def test_a_thread_goes_on_with_a_new_snapshot_each_question(served, engine, tmp_path):
+    engine.steps = ["Spot is\x1b[2J ", "5,321.40."]
+    (tmp_path / "shot.png").write_bytes(b"\xff\xd8\xff\xe0 a JPEG, whatever its name")
+    with served.publisher() as bus:
+        served.snapshot(after=bus.publish(Gex(symbol="SPX", spot=5321.4)))
+        first = served.run("ask", "Spot?", "--thread", "am", "--image", tmp_path / "shot.png")
+        served.snapshot(after=bus.publish(Gex(symbol="SPX", spot=5400.25)))
+        served.run("ask", "-", "--thread", "am", input="А сейчас?")
+    assert (first.returncode, first.stdout) == (0, "Spot is[2J 5,321.40.\n")
+    assert [text for role, text in engine.turns() if role == "user"] == ["Spot?", "А сейчас?"]
+    turns = json.loads(run("threads", "export", "am").stdout)
+    assert turns[0]["content"][0]["media_type"] == "image/jpeg"
+    for index, spot in enumerate(["5,321.40", "5,400.25"]):
+        assert spot in turns[2 * index + 1]["context"]["markdown"] in engine.system(index)
+
+
+def test_an_oversized_question_says_what_to_raise_and_can_be_retried(engine, tmp_path):
+    done = run("ask", "why " * 2000, "--thread", "t", "--context-window", 2048)
+    assert (done.returncode, engine.asked) == (1, [])
+    needed = done.stderr.partition("--context-window ")[2].split()[0]
+    assert f"needs {int(needed):,} tokens" in done.stderr
+
+    done = run("ask", "--thread", "t", "--retry", "--context-window", needed)
+    assert done.returncode == 0
+    assert "no live data" in done.stderr
+    assert [past.reply.status for past in Threads(tmp_path).read("t")] == ["complete"]
+
+
+def test_without_an_engine_the_question_is_kept(tmp_path):
+    done = run("ask", "Anyone?", "--data-dir", tmp_path)
+    (thread,) = Threads(tmp_path).summaries()
+    assert (done.returncode, thread.title) == (1, "Anyone?")
+    assert "ANTHROPIC_API_KEY" in done.stderr
+    assert f"--thread {thread.name} --retry" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(b"BM", "not a PNG"), (bytes(5_000_001), "5 MB")], ids=len
+)
+def test_a_bad_image_is_refused(engine, tmp_path, data, cause):
+    (tmp_path / "shot").write_bytes(data)
+    done = run("ask", "This?", "--image", tmp_path / "shot")
+    assert done.returncode == 1
+    assert cause in done.stderr
+
+
+@posix_only
+@pytest.mark.parametrize(("how", "status"), [("SIGKILL", "unfinished"), ("SIGINT", "stopped")])
+def test_a_signal_in_mid_reply_loses_no_earlier_turn(served, engine, tmp_path, how, status):
+    served.run("ask", "one", "--thread", "t")
+    engine.steps = ["Half", HOLD]
+    command = [*COMMAND, "ask", "two", "--thread", "t"]
+    with Process(command, served.env, stdout=subprocess.PIPE) as asking, asking.popen.stdout as out:
+        assert eventually(lambda: out.read(4)) == "Half"  # so it streams
+        asking.stop(getattr(signal, how))
+    engine.steps = ["Fine."]
+    assert served.run("ask", "three", "--thread", "t").returncode == 0
+    stored = [(past.question, past.reply.status) for past in Threads(tmp_path).read("t")]
+    assert stored == [("one", "complete"), ("two", status), ("three", "complete")]
+    turns = engine.turns()
+    assert turns[:2] == [("user", "one"), ("assistant", "Spot is 5,321.40.")]
+    assert [role for role, _ in turns] == ["user", "assistant"] * (len(turns) // 2) + ["user"]
