@@ -1,6 +1,7 @@
 """Settings. A flag wins over the environment, and that over the TOML file."""
 
 import functools
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,10 @@ import msgspec
 from aggregator.bus.client import SnapshotClient
 from aggregator.bus.publisher import Publisher
 from aggregator.bus.sockets import DEFAULT_SNAPSHOTS, DEFAULT_UPDATES
+from aggregator.desk.feed import STDIN, Feed
 from aggregator.errors import AggregatorError
+from aggregator.feeds.inputs import Positive
+from aggregator.modules import MODULES
 
 Command = Callable[..., None]
 
@@ -27,6 +31,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     server_key: str = ""
     publishers: tuple[str, ...] = ()
     readers: tuple[str, ...] = ()
+    point_values: dict[str, Positive] = {}
+    feed: tuple[Feed, ...] = ()
+
+    @property
+    def feeds(self) -> list[Feed]:
+        """The feeds, each account with the shared point values beneath its own."""
+        return [
+            msgspec.structs.replace(feed, point_values=self.point_values | feed.point_values)
+            if feed.module == "account"
+            else feed
+            for feed in self.feed
+        ]
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -51,7 +67,12 @@ def load(file: Path) -> Settings:
         ) from None
     except msgspec.ValidationError as error:
         problem = str(error).replace("Object contains unknown field", "unknown setting")
+        problem = re.sub(r"\$\.feed\[(\d+)]", lambda at: f"feed {int(at[1]) + 1}", problem)
         raise AggregatorError(f"{file}: {problem.replace('`$.', '`')}") from None
+    for name in settings.stale_after_s.keys() - MODULES.keys():
+        raise AggregatorError(f"{file}: unknown module `{name}` - at `stale_after_s`")
+    if any(STDIN in feed.sources for feed in settings.feed):
+        raise AggregatorError(f"{file}: a feed cannot read -. Pipe into `publish MODULE -`.")
 
     def beside(name: str) -> str:
         is_file = name.endswith((".key", ".key_secret"))  # and not a key's own text
@@ -63,6 +84,7 @@ def load(file: Path) -> Settings:
         server_key=beside(settings.server_key),
         publishers=tuple(map(beside, settings.publishers)),
         readers=tuple(map(beside, settings.readers)),
+        feed=tuple(feed.beside(file.parent) for feed in settings.feed),
     )
 
 

@@ -1,0 +1,1 @@
+"""Keeps feeds live: watches files, polls URLs and publishes."""

@@ -1,0 +1,102 @@
+"""A file, or the newest that matches a pattern, read when it has changed and is whole."""
+
+import glob
+import os
+import stat
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from aggregator.errors import AggregatorError
+from aggregator.feeds.inputs import MAX_SOURCE_BYTES, Document, check_size
+
+QUIET_S = 0.5  # unchanged for this long, a file is taken to be written
+PATIENCE_S = 3.0  # for a file that never rests, or that looks like the start of its former self
+UNFINISHED = (".crdownload", ".part", ".partial", ".download", ".tmp")
+
+_Version = tuple[Path, int, int, int]
+
+
+class File:
+    def __init__(self, source: str) -> None:
+        self.name = source
+        self.label = Path(source).stem.replace("*", "").replace("?", "").strip(" -_.") or "file"
+        self._pattern = os.path.expanduser(source)  # noqa: PTH111
+        self._seen: _Version | None = None
+        self._taken: _Version | None = None
+        self._data = b""
+        self._changed_at = self._taken_at = time.monotonic()
+
+    def read(self) -> Document:
+        try:
+            return self._read(self._newest())
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def poll(self) -> Document | None:
+        """The content, if it is new. Looking at sizes and times works on network drives too."""
+        try:
+            return self._poll(time.monotonic())
+        except OSError as error:
+            self._taken = None  # so that its return is noticed, even unchanged
+            raise self._failure(error) from None
+
+    def _poll(self, now: float) -> Document | None:
+        path = self._newest()
+        version = _version(path)
+        if version == self._taken:
+            self._taken_at = now
+            return None
+        if version != self._seen:
+            self._seen, self._changed_at = version, now
+        quiet_s = now - self._changed_at
+        is_json = path.suffix.lower() == ".json"  # half of it cannot pass for the whole
+        if not is_json and quiet_s < QUIET_S and now - self._taken_at < PATIENCE_S:
+            return None
+        document = self._read(path)
+        data, before = document.data, self._data if self._taken and self._taken[0] == path else b""
+        is_closed = is_json or data.endswith((b"\n", b"\r", b"}", b"]", b">"))
+        if (
+            _version(path) != version
+            or (quiet_s < QUIET_S and not is_closed)
+            or (quiet_s < PATIENCE_S and not is_json and data != before and before.startswith(data))
+        ):
+            return None
+        self._taken, self._taken_at = version, now
+        if before.endswith(b"\n") and not is_closed and not document.opens_with(b"DBN", b"(\xb5"):
+            raise document.error("its last line has no line break, so it is half written.")
+        self._data = data
+        return document
+
+    def _newest(self) -> Path:
+        if not {"*", "?"} & set(self._pattern) or os.path.lexists(self._pattern):
+            return Path(self._pattern)
+        matches = map(Path, glob.glob(self._pattern.replace("[", "[[]")))  # noqa: PTH207
+        files = [
+            path
+            for path in matches
+            # ~$ marks the lock that Excel keeps beside an open file.
+            if path.is_file() and path.suffix not in UNFINISHED and not path.name.startswith("~$")
+        ]
+        if not files:
+            raise AggregatorError(f"{self.name}: no file matches this pattern.")
+        return max(files, key=lambda path: (path.stat().st_mtime_ns, path.name))
+
+    def _read(self, path: Path) -> Document:
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            check_size(str(path), status.st_size)
+            is_plain = stat.S_ISREG(status.st_mode)  # a pipe has no size
+            data = file.read(status.st_size if is_plain else MAX_SOURCE_BYTES + 1)
+        return Document(data, datetime.fromtimestamp(status.st_mtime, UTC), str(path))
+
+    def _failure(self, error: OSError) -> AggregatorError:
+        hint = " If another program has it open, close it there." * isinstance(
+            error, PermissionError
+        )
+        return AggregatorError(f"{self.name}: {error.strerror or error}.{hint}")
+
+
+def _version(path: Path) -> _Version:
+    status = path.stat()
+    return path, status.st_mtime_ns, status.st_size, status.st_ino

@@ -1,0 +1,141 @@
+"""What every reader takes and gives."""
+
+import codecs
+import json
+import math
+from datetime import datetime, tzinfo
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from msgspec import Meta, Struct
+
+from aggregator.core.limits import MIB
+from aggregator.errors import AggregatorError
+from aggregator.modules.fields import State
+
+MAX_SOURCE_BYTES = 128 * MIB  # the whole SPX chain is under 2 MiB as CSV
+LARGEST = 1e15  # no real figure is as large, and products of smaller ones stay finite
+
+Positive = Annotated[float, Meta(gt=0, lt=LARGEST)]
+DateOrder = Literal["mdy", "dmy"]
+Session = Literal["eth", "rth"]
+
+
+class Document(Struct, frozen=True):
+    """A file's content. `written_at` dates whatever data states no time of its own."""
+
+    data: bytes
+    written_at: datetime
+    name: str = "the file"
+
+    def __post_init__(self) -> None:
+        check_size(self.name, len(self.data))
+        if self.written_at.tzinfo is None:
+            raise self.error("written_at needs a time zone.")
+
+    def error(self, problem: str) -> AggregatorError:
+        return AggregatorError(f"{self.name}: {problem}")
+
+    def opens_with(self, *starts: bytes) -> bool:
+        return self.data[:4096].removeprefix(codecs.BOM_UTF8).lstrip().upper().startswith(starts)
+
+    def text(self) -> str:
+        try:
+            return self.data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise self.error(
+                "it is not UTF-8 text. Save it as UTF-8 (in Excel, as CSV UTF-8)."
+            ) from None
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.text())  # unlike msgspec, it takes the NaN that scripts write
+        except (ValueError, RecursionError) as error:
+            raise self.error(f"it is not valid JSON, or is half written ({error}).") from None
+
+
+class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """How to read a source. Each is also a flag of `publish`, and a setting of a feed."""
+
+    symbol: str | None = None
+    source_tz: str | None = None
+    date_order: DateOrder | None = None
+    decimal: Literal["point", "comma"] | None = None
+    spot: Positive | None = None
+    future: str | None = None
+    carry: Annotated[float, Meta(gt=-1, lt=1)] = 0.0
+    max_days: Annotated[int, Meta(ge=0, le=36500)] | None = None
+    last: Annotated[int, Meta(ge=1, le=10**9)] = 500
+    session: Session = "eth"
+    indicators: tuple[str, ...] = ()
+    account: str | None = None
+    balance: Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | None = None
+    point_values: dict[str, Positive] = {}
+    currency: tuple[str, ...] | str = ()
+    min_impact: Literal["low", "medium", "high"] = "low"
+
+    def __post_init__(self) -> None:
+        try:
+            self.zone()
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise BadOption(
+                f"Unknown time zone {self.source_tz!r}. Use a name such as America/Chicago"
+            ) from None
+        if self.future is not None:
+            named_price(self.future)
+
+    def zone(self) -> tzinfo | None:
+        return None if self.source_tz is None else ZoneInfo(self.source_tz)
+
+
+class Reading(Struct, frozen=True):
+    """One topic's state, or None to clear it. `key` tells a source's instruments apart."""
+
+    state: State | None
+    as_of: datetime
+    key: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class BadOption(AggregatorError, ValueError):
+    """A ValueError too, so that msgspec adds where in the settings it is."""
+
+
+DEFAULTS = Options()
+
+
+def named_price(text: str) -> tuple[str, float]:
+    name, _, figure = text.rpartition("=")
+    try:
+        price = float(figure)
+    except ValueError:
+        price = math.nan
+    if not (name.strip() and 0 < price < LARGEST):
+        raise BadOption(f"Expected a symbol and a positive number, as in ES=50.25, not {text!r}")
+    return name.strip(), price
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_SOURCE_BYTES:
+        raise AggregatorError(
+            f"{name}: it is over the limit of {MAX_SOURCE_BYTES // MIB} MiB. Export fewer days."
+        )
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def quoted(value: str) -> str:
+    """A source's own text, for a message. An account's log leaves out whatever is quoted."""
+    shown = "".join(c if c.isprintable() and c != '"' else " " for c in value[:40])
+    return f'"{shown}{"…" * (len(value) > 40)}"'
+
+
+def sentences(*parts: object) -> str | None:
+    """A note, from those parts that are text."""
+    return " ".join(part for part in parts if part and isinstance(part, str)) or None
+
+
+def significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")

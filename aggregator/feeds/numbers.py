@@ -1,0 +1,43 @@
+"""Numbers as exports and spreadsheets write them."""
+
+import math
+import re
+from collections.abc import Iterable
+
+BLANKS = frozenset(["", "-", "--", "n/a", "na", "#n/a", "nan", "null", "none"])
+
+_GAP = "[ \u00a0\u202f']"
+_DRESSED = re.compile(r"([-+−(]?)\s*[$€£¥]?\s*([-−(]?)([\d.,].*?)\s*(%?)[$€£¥]?([-)]?)", re.DOTALL)
+_BARE = {
+    mark: re.compile(
+        rf"(\d*|[1-9]\d{{0,2}}(?:(?:[{other}]|{_GAP})\d{{3}})+)(?:[{mark}](\d*))?([eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark shown by the first cell that can be read only one way. 1,234 shows nothing."""
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark in ".," if number(cell, mark, percent=True) is not None]
+            if len(marks) == 1:
+                return marks[0]
+    return None
+
+
+def number(cell: str, mark: str, *, percent: bool = False) -> float | None:
+    """NaN for a blank cell, and None for one that is no number."""
+    cell = cell.strip()
+    if cell.casefold() in BLANKS:
+        return math.nan
+    dressed = _DRESSED.fullmatch(cell) if len(cell) < 60 else None
+    bare = dressed and _BARE[mark].fullmatch(dressed[3])
+    if not (dressed and bare and (bare[1] or bare[2])) or (dressed[4] and not percent):
+        return None
+    signs = dressed[1] + dressed[2] + dressed[5]
+    if signs not in ("", "+", "-", "−", "()"):
+        return None
+    whole = "".join(filter(str.isdecimal, bare[1]))
+    value = float(f"{whole}.{bare[2] or 0}{bare[3] or ''}") / (100 if dressed[4] else 1)
+    return value if signs in ("", "+") else -value
