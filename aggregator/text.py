@@ -76,7 +76,7 @@ def dollars(value: float | None) -> str:
     if size >= _LARGEST:
         return f"{sign}${size:.3g}"
     for unit, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
-        if size >= unit:
+        if size >= unit * (1 if suffix == "M" else 0.999995):  # $1.00B, not $1,000.00M
             return f"{sign}${size / unit:,.2f}{suffix}"
     return f"{sign}${number(round(size, 2), 0 if size == int(size) else 2)}"
 

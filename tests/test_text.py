@@ -37,3 +37,8 @@ def test_a_hosts_decimal_context_changes_nothing():
 )
 def test_durations(seconds, written):
     assert text.duration(seconds) == written
+
+
+def test_dollars_change_unit_where_rounding_would_reach_a_thousand():
+    amounts = (999_999, 999_990_000, -999_999_999)
+    assert list(map(text.dollars, amounts)) == ["$999,999", "$999.99M", "-$1.00B"]

@@ -1,7 +1,6 @@
 """Log events with their repeats held back, so that no peer can flood the log."""
 
 import sys
-from collections import Counter
 from typing import Any
 
 WINDOW_S = 10.0
@@ -26,16 +25,17 @@ class ThrottledLog:
 
     def __init__(self, now: float) -> None:
         self._window_ends = now + WINDOW_S
-        self._written: Counter[object] = Counter()
+        self._written: dict[object, int] = {}
         self._held: dict[object, tuple[_Line, int]] = {}
 
     def __call__(self, level: str, event: str, /, **fields: object) -> None:
         subject: object = (event, *map(fields.get, _SUBJECT))
-        if self._written[event] < EVENT_PER_WINDOW and self._written[subject] < SAME_PER_WINDOW:
-            self._written.update((event, subject))
+        same, of_event = self._written.get(subject, 0), self._written.get(event, 0)
+        if same < SAME_PER_WINDOW and of_event < EVENT_PER_WINDOW:
+            self._written[subject], self._written[event] = same + 1, of_event + 1
             getattr(logger(), level)(event, **fields)
             return
-        if subject not in self._written:
+        if not same:
             subject = event
         repeats = self._held.pop(subject, (None, 0))[1]
         self._held[subject] = ((level, event, fields), repeats + 1)

@@ -18,6 +18,7 @@ from msgspec import Raw, Struct
 from aggregator.bus import sockets
 from aggregator.bus.keys import Credentials, KeySource
 from aggregator.bus.link import DEAD_AFTER_S, PING_EVERY_S, Link
+from aggregator.bus.log import logger
 from aggregator.core.outgoing import checked_time, checked_topic, state_checker
 from aggregator.core.updates import encode
 from aggregator.core.wire import VERSION, Receipt, Update
@@ -100,7 +101,7 @@ class Publisher:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # A module that crashed did not leave on purpose, and should show as silent.
-        self._close(on_purpose=not isinstance(error, Exception))
+        self._close(on_purpose=not isinstance(error, Exception), warn=error is None)
 
     def _put(
         self, topic: str, key: str | None, state: bytes | None, as_of: datetime | None
@@ -190,7 +191,7 @@ class Publisher:
             latest.last_sent = time.monotonic()
             del self._unsent[topic]
 
-    def _close(self, *, on_purpose: bool) -> None:
+    def _close(self, *, on_purpose: bool, warn: bool = True) -> None:
         if self._forks != _Process.forks:
             return
         with self._lock:
@@ -209,6 +210,10 @@ class Publisher:
         self._waker.close()
         atexit.unregister(self._close)
         del _Process.publishers[self.source]
+        lost = [topic for topic in self._unsent if not self._latest[topic].sends]
+        if lost and warn:
+            reason = "the aggregator was away, or did not read, until this publisher closed"
+            logger().warning("publisher.unsent", topics=lost[:10], reason=reason)
 
 
 class _Process:

@@ -276,7 +276,7 @@ class Aggregator:
         for name, monitor in self._monitors.items():
             seen = sockets.events(monitor)
             if closed := seen.count(zmq.EVENT_DISCONNECTED):
-                reason = "it exited, its network failed, or it sent a frame too large (over 8 MiB)"
+                reason = "normal when one exits; also a network fault, or a frame too large (8 MiB)"
                 self._log("info", "publisher.disconnected", connections=closed, reason=reason)
             if zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL in seen:
                 reason = (

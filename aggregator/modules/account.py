@@ -71,7 +71,11 @@ def _body(account: Account, view: View) -> Iterator[str]:
         return
     positions.sort(key=lambda p: (p.unrealized_pnl is None, -abs(p.unrealized_pnl or 0)))
     shown = positions[:MAX_POSITIONS]
-    yield f"- Open positions ({cut(len(shown), len(positions))}), with unrealised P&L:"
+    pnls = [p.unrealized_pnl for p in positions if p.unrealized_pnl is not None]
+    total = ""
+    if len(pnls) == len(positions) > 1:
+        total = f" (total of all {len(pnls):,}: {signed(_cents(sum(pnls)), 2)})"
+    yield f"- Open positions ({cut(len(shown), len(positions))}), with unrealised P&L{total}:"
     for position in shown:
         side = "Long" if position.quantity > 0 else "Short"
         average = "" if position.avg_price is None else f" avg {price(position.avg_price)}"

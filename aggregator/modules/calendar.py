@@ -77,14 +77,20 @@ def _render(entries: Sequence[Entry[Calendar]], view: View) -> Iterator[Line]:
     view.expire_at(next((e.start for e in upcoming if e.start > view.now.wall), view.expires))
 
     soon, past = upcoming[:MAX_UPCOMING], released[-MAX_RELEASED:]
+    # Minor events must not hide the next one that matters.
+    major = [listed for listed in upcoming if listed.event.impact == "high"][:1]
+    hidden = [listed for listed in major if listed not in soon]
     several = len(entries) > 1
-    yield from feeds(entries, (listed.entry for listed in soon + past))
+    yield from feeds(entries, (listed.entry for listed in soon + hidden + past))
     if soon:
         yield f"Next events ({cut(len(soon), len(upcoming))}):"
         yield from (_line(listed, view, several) for listed in soon)
     else:
         last = view.time(events[-1].event.at)
         yield f"No upcoming events are listed: this calendar ends {last}."
+    if hidden:
+        yield "\nNext high-impact event, after those:"
+        yield _line(hidden[0], view, several)
     if past:
         yield f"\nHigh-impact events already released today ({cut(len(past), len(released))}):"
         yield from (_line(listed, view, several) for listed in past)

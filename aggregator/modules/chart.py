@@ -1,6 +1,7 @@
 """The chart in front of the trader."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 from aggregator.modules.fields import Name, NotNegative, Numbers, Record, State, Time, freeze
 from aggregator.modules.section import Entry, Module, View, cut, each_key, known, named
@@ -74,15 +75,13 @@ def _body(chart: Chart, view: View) -> Iterator[str]:
         ("POC", level(chart.poc)), ("VAH", level(chart.vah)), ("VAL", level(chart.val))
     ):
         yield f"- Volume profile: {profile}"
-    for label, values, write in (
-        ("Levels", chart.levels, level),
-        ("Indicators", chart.indicators, number),
-    ):
-        if values:
-            shown = list(values.items())[:MAX_NAMED_VALUES]
-            count = f" ({cut(len(shown), len(values))})" if len(shown) < len(values) else ""
-            listed = "; ".join(f"{plain(name)} = {write(value)}" for name, value in shown)
-            yield f"- {label}{count}: {listed}"
+    if chart.levels:
+        levels, last = list(chart.levels.items()), chart.last_price
+        if last is not None and len(levels) > MAX_NAMED_VALUES:
+            levels.sort(key=lambda pair: math.inf if pair[1] is None else abs(pair[1] - last))
+        yield _named_values("Levels", levels, level)
+    if chart.indicators:
+        yield _named_values("Indicators", list(chart.indicators.items()), number)
     if chart.bars:
         bars = sorted(chart.bars, key=lambda bar: bar.at)[-MAX_BARS:]
         yield f"- Latest bars ({cut(len(bars), len(chart.bars))}), by opening time:"
@@ -94,6 +93,14 @@ def _body(chart: Chart, view: View) -> Iterator[str]:
             if bar.volume is not None:
                 line += f" vol {number(bar.volume)}"
             yield line if bar.delta is None else f"{line} delta {signed(bar.delta)}"
+
+
+def _named_values(
+    label: str, values: list[tuple[str, float | None]], write: Callable[[float | None], str]
+) -> str:
+    shown = values[:MAX_NAMED_VALUES]
+    count = f" ({cut(len(shown), len(values))})" if len(shown) < len(values) else ""
+    return f"- {label}{count}: " + "; ".join(f"{plain(name)} = {write(v)}" for name, v in shown)
 
 
 # Always shown: without it, a model takes the options' symbol for the chart's.

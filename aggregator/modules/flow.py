@@ -89,6 +89,8 @@ def _unsided_premium(flow: Flow) -> float | None:
 
 def _trade(trade: Trade, view: View) -> str:
     strike = trade.strike is not None and price(trade.strike)
+    if strike and not trade.right:
+        strike = f"strike {strike}"
     expiry = trade.expiry and f"exp {trade.expiry}"
     return joined(
         ", ",

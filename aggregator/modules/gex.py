@@ -40,7 +40,7 @@ def _title(entry: Entry[Gex], view: View) -> Live:
 
 
 def _body(gex: Gex, view: View) -> Iterator[str]:
-    future = plain(gex.future_symbol or "the future")
+    future = plain(gex.future_symbol or "the futures contract")
     ratio = gex.future_price / gex.spot if gex.future_price and gex.spot else None
 
     def level(value: float | None) -> str:
@@ -56,7 +56,7 @@ def _body(gex: Gex, view: View) -> Iterator[str]:
     yield f"- Zero gamma: {level(gex.zero_gamma)}"
     yield f"- Call wall: {level(gex.call_wall)}"
     yield f"- Put wall: {level(gex.put_wall)}"
-    if not ratio:
+    if not ratio and gex.future_symbol != gex.symbol:
         yield f"- These levels are in {plain(gex.symbol)} points; they are not futures prices."
     yield f"- Total GEX: {_with_unit(dollars(gex.total_gex), 'per 1% move')}"
     yield f"- Total DEX: {dollars(gex.total_dex)}"

@@ -8,6 +8,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 import zmq
+from structlog.testing import capture_logs
 
 from aggregator import AggregatorError, InvalidState, Publisher
 from aggregator.modules import Account, Bar, Chart, Flow, Gex, Position
@@ -110,9 +111,11 @@ def test_clear_on_close(served):
     eventually(lambda: not served.snapshot().topics)
 
 
-def test_closing_ends_with_no_aggregator_and_then_refuses(bus):
+def test_closing_with_no_aggregator_says_what_was_lost_and_then_refuses(bus):
     bus.publish(Gex(symbol="SPX"))
-    bus.close()
+    with capture_logs() as log:
+        bus.close()
+    assert [(line["event"], line["topics"]) for line in log] == [("publisher.unsent", ["gex"])]
     with pytest.raises(AggregatorError, match="closed"):
         bus.publish(Gex(symbol="SPX"))
 

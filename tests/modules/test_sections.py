@@ -168,3 +168,28 @@ def test_an_all_day_event_keeps_its_own_date_and_lasts_all_day(rig):
     assert "- 2026-03-02, all day (today): Closed" in shown(rig, "calendar", {"events": [holiday]})
     rig.wait(15 * 3600)
     assert "No upcoming events are listed" in rig.markdown()
+
+
+def test_minor_events_do_not_hide_the_next_major_one(rig):
+    events = [{"title": f"Minor {m}", "at": rig.time(60 * m)} for m in range(1, 8)]
+    events += [{"title": f"FOMC {m}", "at": rig.time(60 * m), "impact": "high"} for m in (20, 50)]
+    markdown = shown(rig, "calendar", {"events": events})
+    assert markdown.endswith("after those:\n- 09:50 EST (in 20 min): FOMC 20; high impact\n")
+    assert "6 of 9" in markdown
+
+
+def test_of_too_many_levels_the_nearest_are_shown(rig):
+    levels = {"unknown": None} | {f"L{price}": price for price in range(100, 120)}
+    markdown = shown(rig, "chart", {"symbol": "ZN", "last_price": 110.5, "levels": levels})
+    assert sorted(map(int, re.findall(r"L(\d+) =", markdown))) == list(range(105, 117))
+
+
+def test_unrealised_pnl_is_totalled_only_when_all_of_it_is_known(rig):
+    positions = [{"symbol": "ES", "quantity": 1, "unrealized_pnl": 0.1 * n} for n in range(11)]
+    assert "(total of all 11: +5.50)" in shown(rig, "account", {"positions": positions})
+    positions[0]["unrealized_pnl"] = None
+    assert "total" not in shown(rig, "account", {"positions": positions})
+
+
+def test_options_on_a_future_are_not_said_to_differ_from_it(rig):
+    assert "not futures" not in shown(rig, "gex", {"symbol": "ES", "future_symbol": "ES"})
