@@ -1,4 +1,7 @@
+import sys
+
 import click
+import msgspec
 
 from aggregator.cli.settings import Settings, with_settings
 
@@ -50,5 +53,35 @@ async def _serve(settings: Settings) -> None:
         key_file=settings.key_file,
         publishers=settings.publishers,
         readers=settings.readers,
-    ):
-        await asyncio.Future()
+    ) as aggregator:
+        if not settings.feed:
+            await asyncio.Future()
+        from aggregator.desk.process import keep_running
+
+        # The addresses as bound, and the aggregator's own key, which it always allows.
+        effective = msgspec.structs.replace(
+            settings, updates=aggregator.updates, snapshots=aggregator.snapshots, server_key=""
+        )
+        await keep_running(__name__, msgspec.json.encode(effective))
+
+
+def _run_feeds() -> None:
+    """The feeds' own process, so that parsing never delays a snapshot."""
+    import functools
+
+    from aggregator.cli.logs import set_up_logs
+    from aggregator.desk.follow import following
+    from aggregator.desk.jobs import plan, publish
+
+    if line := sys.stdin.buffer.readline():
+        settings = msgspec.json.decode(line, type=Settings)
+        set_up_logs()
+        with (
+            settings.publisher() as bus,
+            following(plan(settings.feeds), functools.partial(publish, bus)),
+        ):
+            sys.stdin.buffer.read()  # it closes when `serve` ends, however that ends
+
+
+if __name__ == "__main__":
+    _run_feeds()

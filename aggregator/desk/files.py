@@ -1,6 +1,7 @@
 """A file, or the newest that matches a pattern, read when it has changed and is whole."""
 
 import glob
+import math
 import os
 import stat
 import time
@@ -24,8 +25,8 @@ class File:
         self._pattern = os.path.expanduser(source)  # noqa: PTH111
         self._seen: _Version | None = None
         self._taken: _Version | None = None
-        self._data = b""
-        self._changed_at = self._taken_at = time.monotonic()
+        self._good: Document | None = None
+        self._changed_at = self._waiting_since = 0.0
 
     def read(self) -> Document:
         try:
@@ -38,34 +39,39 @@ class File:
         try:
             return self._poll(time.monotonic())
         except OSError as error:
-            self._taken = None  # so that its return is noticed, even unchanged
+            self._seen = self._taken = None  # so that its return is noticed, even unchanged
             raise self._failure(error) from None
+
+    def accept(self, document: Document) -> None:
+        self._good = document
 
     def _poll(self, now: float) -> Document | None:
         path = self._newest()
         version = _version(path)
         if version == self._taken:
-            self._taken_at = now
             return None
         if version != self._seen:
+            if self._seen == self._taken:
+                self._waiting_since = now
             self._seen, self._changed_at = version, now
-        quiet_s = now - self._changed_at
         is_json = path.suffix.lower() == ".json"  # half of it cannot pass for the whole
-        if not is_json and quiet_s < QUIET_S and now - self._taken_at < PATIENCE_S:
+        quiet_s = math.inf if is_json else now - self._changed_at
+        if quiet_s < QUIET_S and now - self._waiting_since < PATIENCE_S:
             return None
         document = self._read(path)
-        data, before = document.data, self._data if self._taken and self._taken[0] == path else b""
+        data = document.data
+        before = self._good.data if self._good and self._good.name == document.name else b""
         is_closed = is_json or data.endswith((b"\n", b"\r", b"}", b"]", b">"))
+        is_cut = len(data) < len(before) and before.startswith(data)
         if (
             _version(path) != version
             or (quiet_s < QUIET_S and not is_closed)
-            or (quiet_s < PATIENCE_S and not is_json and data != before and before.startswith(data))
+            or (quiet_s < PATIENCE_S and is_cut)
         ):
             return None
-        self._taken, self._taken_at = version, now
-        if before.endswith(b"\n") and not is_closed and not document.opens_with(b"DBN", b"(\xb5"):
+        self._taken = version
+        if (is_cut or before.endswith(b"\n")) and not (is_closed or document.is_dbn()):
             raise document.error("its last line has no line break, so it is half written.")
-        self._data = data
         return document
 
     def _newest(self) -> Path:
@@ -91,9 +97,8 @@ class File:
         return Document(data, datetime.fromtimestamp(status.st_mtime, UTC), str(path))
 
     def _failure(self, error: OSError) -> AggregatorError:
-        hint = " If another program has it open, close it there." * isinstance(
-            error, PermissionError
-        )
+        is_locked = isinstance(error, PermissionError)
+        hint = " If another program has it open, close it there." if is_locked else ""
         return AggregatorError(f"{self.name}: {error.strerror or error}.{hint}")
 
 

@@ -87,6 +87,8 @@ class Follower:
         if self._drop_outdated(topics):
             topics = self._job.read(documents)
         self._board.post(self._job, topics)
+        for source, document in zip(self._job.sources, documents, strict=True):
+            source.accept(document)
         if self._next_event:
             self._log("info", self._next_event, topics=list(topics))
             self._next_event = None

@@ -32,6 +32,9 @@ class Source(Protocol):
 
     def poll(self) -> Document | None: ...
 
+    def accept(self, document: Document) -> None:
+        """Tells the source that this content was good."""
+
 
 class Job:
     """Sources that are read together. `label` is set where other jobs feed the same module."""
@@ -39,6 +42,7 @@ class Job:
     def __init__(self, feed: Feed, sources: Sequence[Source], label: str | None = None) -> None:
         self.feed, self.sources, self.label = feed, sources, label
         self.name = ", ".join(source.name for source in sources)
+        self._had_several = False  # then an instrument that is left alone keeps its key
 
     def read(self, documents: Sequence[Document]) -> Topics:
         module = MODULES[self.feed.module]
@@ -56,8 +60,9 @@ class Job:
         if len(readings) > MAX_KEYS:
             raise origin.error(f"it holds over {MAX_KEYS} instruments. Choose with --symbol.")
         topics: Topics = {}
+        self._had_several |= len(readings) > 1
         for reading in readings:
-            key = self._key(reading, len(readings) > 1)
+            key = self._key(reading)
             topic = f"{self.feed.module}/{key}" if key else self.feed.module
             if topic in topics:
                 raise clash(topic)
@@ -65,8 +70,8 @@ class Job:
             topics[topic] = structs.replace(reading, key=key)
         return topics
 
-    def _key(self, reading: Reading, several: bool) -> str | None:
-        if not (several or self.label):
+    def _key(self, reading: Reading) -> str | None:
+        if not (self._had_several or self.label):
             return self.feed.key or reading.key
         state: Any = reading.state
         own = reading.key or getattr(state, "symbol", None) or getattr(state, "name", None)

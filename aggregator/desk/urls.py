@@ -36,6 +36,7 @@ class Url:
         # Only the host is ever shown: a token may be anywhere in the rest.
         self.name = self.label = host.removeprefix("www.") or "URL"
         self._held: Document | None = None
+        self._good: Document | None = None
         self._conditions: dict[bytes, bytes] = {}
         self._due = self._retry_after_s = 0.0
         self._backoff = 1
@@ -69,6 +70,9 @@ class Url:
             self._due = time.monotonic() + max(wait_s, self._retry_after_s)
             self._backoff = backoff
 
+    def accept(self, document: Document) -> None:
+        self._good = document
+
     async def _fetch(self) -> Document:
         import httpx
 
@@ -97,7 +101,9 @@ class Url:
             async for chunk in response.aiter_bytes():
                 body += chunk
                 check_size(self.name, len(body))
-            if held is None or held.data != body:
+            # What was seen before is as old as it was, even with an error page in between.
+            held = next((seen for seen in (held, self._good) if seen and seen.data == body), None)
+            if held is None:
                 written_at = min(_date(headers.get("Last-Modified")) or now, now)
                 held = Document(bytes(body), written_at, self.name)
             asks = {b"etag": b"If-None-Match", b"last-modified": b"If-Modified-Since"}

@@ -3,6 +3,7 @@
 import codecs
 import json
 import math
+import unicodedata
 from datetime import datetime, tzinfo
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -10,6 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from msgspec import Meta, Struct
 
 from aggregator.core.limits import MIB
+from aggregator.core.updates import AHEAD
 from aggregator.errors import AggregatorError
 from aggregator.modules.fields import State
 
@@ -38,6 +40,15 @@ class Document(Struct, frozen=True):
 
     def opens_with(self, *starts: bytes) -> bool:
         return self.data[:4096].removeprefix(codecs.BOM_UTF8).lstrip().upper().startswith(starts)
+
+    def is_dbn(self) -> bool:
+        return self.data.startswith((b"DBN", b"\x28\xb5\x2f\xfd"))  # or zstd, which holds it
+
+    def precedes(self, at: datetime) -> str | None:
+        """A warning, if the data's own time is after the file's."""
+        if at - self.written_at <= AHEAD:
+            return None
+        return "The data is dated after its file was written, so its time zone may be wrong."
 
     def text(self) -> str:
         try:
@@ -132,9 +143,27 @@ def quoted(value: str) -> str:
     return f'"{shown}{"…" * (len(value) > 40)}"'
 
 
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
 def sentences(*parts: object) -> str | None:
     """A note, from those parts that are text."""
     return " ".join(part for part in parts if part and isinstance(part, str)) or None
+
+
+def left_out(
+    document: Document, places: list[str], read: int
+) -> tuple[str | None, tuple[str, ...]]:
+    """The note and the warning for headlines or events that could not be read."""
+    if not places:
+        return None, ()
+    where = ", ".join(places[:5]) + ", …" * (len(places) > 5)
+    if not read:
+        raise document.error(f"nothing in it has both a title and a readable date ({where}).")
+    note = f"Skipped {len(places):,} with no title or no readable date"
+    return f"{note}.", (f"{note}: {where}.",)
 
 
 def significant(value: float, digits: int) -> float:

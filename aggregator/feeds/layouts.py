@@ -132,9 +132,8 @@ def _cells(
     cells: list[str] = []
     lines = []
     for line, row in rows:
-        if len(row) != width or not (row[0] and row[-1]):
-            content = "".join(row).strip()
-            if not content or (footer and content.startswith(footer)):
+        if footer or len(row) != width or not (row[0] and row[-1]):
+            if not "".join(row).strip() or (footer and any(c.startswith(footer) for c in row)):
                 continue
             if len(row) < width or "".join(row[width:]).strip():
                 raise document.error(

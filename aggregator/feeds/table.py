@@ -2,9 +2,10 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aggregator.errors import AggregatorError
-from aggregator.feeds.inputs import LARGEST, DateOrder, Document, Options, quoted
+from aggregator.feeds.inputs import LARGEST, DateOrder, Document, Options, quoted, tidy
 from aggregator.feeds.layouts import Grid, Layout, column_key, csv_grid, record_grid
 from aggregator.feeds.numbers import decimal_mark, number
 from aggregator.feeds.times import Ambiguous, date_order, read_date, read_time
@@ -87,7 +88,7 @@ class Table:
         return columns[0] if self._kept is None else list(compress(columns[0], self._kept))
 
     def texts(self, field: str, *, required: bool = False) -> list[str]:
-        texts = [cell.strip() for cell in self.cells(field)]
+        texts = self.each(field, tidy, "text")
         if required and "" in texts:
             raise self.error(texts.index(""), field, "is blank")
         return texts
@@ -119,8 +120,11 @@ class Table:
         return column
 
     def dates(self, field: str) -> list[date]:
-        order = self._date_order(self.cells(field))
-        return self.each(field, lambda cell: read_date(cell, order), "a date")
+        return self.each(field, self.date_reader(self.cells(field)), "a date")
+
+    def date_reader(self, cells: list[str]) -> Callable[[str], date]:
+        order = self._date_order(cells)
+        return lambda cell: read_date(cell, order)
 
     def times(self, field: str, cells: list[str] | None = None) -> list[datetime]:
         cells = self.stamps(field) if cells is None else cells
@@ -201,6 +205,14 @@ def groups(names: Iterable[T]) -> dict[T, list[int]]:
     return rows
 
 
+def in_time_order(rows: list[int], times: Sequence[datetime]) -> None:
+    """Sorts rows. In a file that lists the newest first, those of one time are reversed too."""
+    ends = times[rows[0]], times[rows[-1]]
+    if ends[0] > ends[1] and all(times[a] >= times[b] for a, b in pairwise(rows)):
+        rows.reverse()
+    rows.sort(key=times.__getitem__)
+
+
 def choose(
     document: Document, found: Mapping[str, T], wanted: str | None, option: str = "--symbol"
 ) -> Mapping[str, T]:
@@ -213,3 +225,7 @@ def choose(
         return chosen
     held = ", ".join(map(quoted, list(found)[:12])) + ", …" * (len(found) > 12)
     raise document.error(f"it holds nothing for {option} {wanted}, only {held}.")
+
+
+def known(column: Floats) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in column.tolist()]

@@ -1,0 +1,93 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aggregator import AggregatorError
+from aggregator.feeds import Fill, account_from_fills
+from aggregator.feeds.contracts import product
+from aggregator.modules import Position
+from tests.feeds.files import FILLS, WRITTEN, read, state
+
+EXECUTIONS = """Instrument,Action,Quantity,Price,Time,E/X,Position,Account
+ES MAR26,Buy,1,5000,3/13/2026 9:00:00 AM,Entry,1 L,Sim
+ES MAR26,Sell,1,5002,3/13/2026 9:05:00 AM,Exit,-,Sim
+"""
+
+
+def test_a_day():
+    (reading,) = read("account", FILLS, balance=50_000)
+    account = reading.state
+    assert (reading.key, reading.as_of) == ("A", WRITTEN)
+    assert (account.day_pnl, account.balance) == (19.14, 50_019.14)
+    assert (account.day_trades, account.win_rate) == (1, 1)
+    assert account.positions == (Position(symbol="MNQH6", quantity=1, avg_price=20000.25),)
+    assert state("account", FILLS).balance is None
+
+
+def test_only_the_last_session_counts_but_positions_carry_over():
+    account = state("account", FILLS + "2026-03-02T23:00:00Z,A,MNQH6,Sell,3,19990.25,1\n")
+    assert (str(account.trading_day), account.day_pnl, account.win_rate) == ("2026-03-03", -21, 0)
+    assert account.positions == (Position(symbol="MNQH6", quantity=-2, avg_price=19990.25),)
+
+
+def test_fees():
+    assert (
+        state("account", FILLS.replace(",1.24", ",-1.24").replace(",0.62", ",-0.62")).day_pnl
+        == 19.14
+    )
+    gross = state("account", FILLS.replace("commission", "other"))
+    assert gross.day_pnl == 21
+    assert "gross" in gross.note
+    with pytest.raises(AggregatorError, match="line 3, commission"):
+        read("account", FILLS.replace("0.62", ""))
+
+
+def test_fills_of_one_second_keep_their_order_in_a_newest_first_file():
+    header, *rows = (FILLS + "2026-03-02T14:31:00Z,A,MNQH6,Sell,2,20020,1\n").splitlines(True)
+    assert read("account", header + "".join(rows[::-1])) == read("account", header + "".join(rows))
+
+
+@pytest.mark.parametrize(("old", "new"), [("Entry", "Exit"), ("1 L", "3 L"), ("Exit", "Entry")])
+def test_a_position_from_before_the_file_makes_figures_unknown(old, new):
+    assert state("account", EXECUTIONS, source_tz="UTC").day_pnl == 100
+    account = state("account", EXECUTIONS.replace(old, new), source_tz="UTC", balance=1000)
+    assert (account.day_pnl, account.positions, account.balance) == (None, None, None)
+
+
+def test_an_order_that_was_cancelled_after_a_partial_fill_counts():
+    text = "B/S,Contract,avgPrice,filledQty,Fill Time,Status\n"
+    text += "Buy,ESH6,5000,2,03/02/2026 09:00:00,Canceled\nSell,ESH6,,,,Working\n"
+    assert state("account", text, source_tz="UTC").positions[0].quantity == 2
+    with pytest.raises(AggregatorError, match="line 3"):
+        read("account", text.replace("Working", "Filled"), source_tz="UTC")
+
+
+def test_an_unknown_contract_says_how_to_add_it():
+    text = FILLS.replace("MNQ", "FDAX")
+    with pytest.raises(AggregatorError, match="--point-value FDAX="):
+        read("account", text)
+    account = state("account", text, point_values={"fdax": 25})
+    assert (account.day_pnl, account.currency) == (260.64, None)
+
+
+def test_a_balance_belongs_to_one_account():
+    text = FILLS.replace("31:00Z,A", "31:00Z,B")
+    with pytest.raises(AggregatorError, match="--account"):
+        read("account", text, balance=1000)
+    assert state("account", text, balance=1000, account="B").balance == 999.38
+
+
+@pytest.mark.parametrize("root", ["ES", "MNQ", "M2K", "6E", "ZN", "SR3", "NQ", "10Y"])
+@pytest.mark.parametrize("form", ["{}", "{}H6", "/{}Z26", "{} MAR26", "{} 03-26", "CME:{}1!"])
+def test_products(root, form):
+    assert product(form.format(root)) == root
+
+
+@given(st.lists(st.tuples(st.integers(-5, 5).filter(bool), st.integers(90, 110)), min_size=1))
+def test_pnl_is_the_cash_flow_plus_the_cost_of_what_is_open(trades):
+    account = account_from_fills(
+        Fill(at=WRITTEN, symbol="ES", quantity=q, price=p) for q, p in trades
+    )
+    cost = sum(position.quantity * position.avg_price for position in account.positions)
+    assert account.day_pnl == pytest.approx(50 * (cost - sum(q * p for q, p in trades)), abs=0.01)
+    assert sum(position.quantity for position in account.positions) == sum(q for q, _ in trades)
