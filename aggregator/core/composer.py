@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Raw
@@ -36,43 +37,36 @@ class Composer:
         self._report = report
         self._run_id = run_id
         self._sections: dict[Shelf, _Section] = {}
+        self._topics: Topics = {}  # of the snapshot being taken
+        self._everything = [(shelf, None) for shelf in store.shelves.values()]
         self._by_type = {shelf.module.state_type: shelf for shelf in store.shelves.values()}
 
     def take(
         self, now: Clock, only: Sequence[str] | None = None
     ) -> tuple[SnapshotData[Topics], list[str]]:
         """The snapshot, and the modules that have a section in it."""
-        named = None if only is None else {split_topic(name)[0].name for name in only}
-        local, utc = now.at.astimezone(self._zone), now.at.time().isoformat("seconds")
-        taken = f"{local.isoformat(' ', 'seconds')[:19]} {local.tzname()} ({utc} UTC)"
-        parts = [f"# Live context\nTaken {taken}"]
-        topics: Topics = {}
+        parts = [_title(now.wall // 1, self._zone)]
+        topics = self._topics = {}
         sections = []
-        for name, shelf in self._store.shelves.items():
-            chosen = None
-            if only is not None and named is not None and name not in only:
-                if name in named:
-                    chosen = [topic for topic in shelf.topics.values() if topic.name in only]
-                elif shelf.module.when_blank is None:
-                    continue
-            if section := self._section(shelf, chosen, now):
-                parts.append(section)
-                sections.append(name)
+        for shelf, chosen in self._everything if only is None else self._narrowed(only):
             for topic in shelf.topics.values() if chosen is None else chosen:
                 if topic.update is not None:
-                    held, holder = topic.held()
-                    age_s = held.age_s(now)
-                    topics[topic.name] = TopicData(
-                        held.as_of,
-                        int(age_s * 1000) / 1000,
-                        age_s > shelf.stale_after_s,
-                        holder.status(now),
-                        topic.rejection,
-                        held.encoded,
-                    )
+                    topics[topic.name] = topic.data(now)
+            if section := self._section(shelf, chosen, now):
+                parts.append(section)
+                sections.append(shelf.module.name)
         self.count += 1
         markdown = "\n\n".join(parts) + "\n"
         return SnapshotData(f"{self._run_id}-{self.count}", now.at, markdown, topics), sections
+
+    def _narrowed(self, only: Sequence[str]) -> Iterator[tuple[Shelf, list[Topic] | None]]:
+        """Each shelf to show, with its chosen topics, or None for all of them."""
+        named = {split_topic(name)[0].name for name in only}
+        for name, shelf in self._store.shelves.items():
+            if name in named and name not in only:
+                yield shelf, [topic for topic in shelf.topics.values() if topic.name in only]
+            elif name in named or shelf.module.when_blank:
+                yield shelf, None
 
     def _section(self, shelf: Shelf, chosen: list[Topic] | None, now: Clock) -> str:
         try:
@@ -97,7 +91,7 @@ class Composer:
         module, view = shelf.module, View(self._zone, now, self._held_states)
         with_data = [topic for topic in topics if topic.update is not None]
         with_data.sort(key=lambda topic: topic.held()[1].sent_at, reverse=True)
-        entries = [Entry(t.key, t.held()[0].state, _freshness(t, view)) for t in with_data]
+        entries = [Entry(t.key, t.held()[0].state, self._freshness(t, view)) for t in with_data]
         lines = list(module.render(entries, view))
         if not lines and module.when_blank:
             lines = list(_blank(shelf, module.when_blank))
@@ -108,25 +102,30 @@ class Composer:
             lines = _join_strings([f"## {module.heading}", *lines])
         return _Section(shelf.version, now.wall, view.expires, lines)
 
+    def _freshness(self, topic: Topic, view: View) -> Live:
+        held, holder = topic.held()
+        as_of = view.time(held.as_of, seconds=True)
+
+        def line(now: Clock) -> str:
+            data = self._topics[topic.name]  # so the Markdown and `topics` cannot disagree
+            line = f"As of {as_of} ({text.duration(data.age_s)} ago)"
+            if data.stale:
+                line += f". STALE: older than {text.duration(topic.shelf.stale_after_s)}"
+            if data.publisher == "silent":
+                line += f". Publisher silent for {text.duration(now.steady - holder.heard)}"
+            return line
+
+        return line
+
     def _held_states(self, state_type: type) -> list[Any]:
         topics = self._by_type[state_type].topics.values()
         return [topic.update.state for topic in topics if topic.update is not None]
 
 
-def _freshness(topic: Topic, view: View) -> Live:
-    held, holder = topic.held()
-    as_of, threshold = view.time(held.as_of, seconds=True), topic.shelf.stale_after_s
-
-    def line(now: Clock) -> str:
-        age_s = held.age_s(now)
-        line = f"As of {as_of} ({text.duration(age_s)} ago)"
-        if age_s > threshold:
-            line += f". STALE: older than {text.duration(threshold)}"
-        if holder.status(now) == "silent":
-            line += f". Publisher silent for {text.duration(now.steady - holder.heard)}"
-        return line
-
-    return line
+@lru_cache(maxsize=1)
+def _title(second: float, zone: tzinfo) -> str:
+    local, utc = datetime.fromtimestamp(second, zone), datetime.fromtimestamp(second, UTC)
+    return f"# Live context\nTaken {local:%Y-%m-%d %H:%M:%S %Z} ({utc:%H:%M:%S} UTC)"
 
 
 def _blank(shelf: Shelf, sentence: str) -> Iterator[str]:

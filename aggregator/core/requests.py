@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
@@ -34,7 +33,7 @@ _decode = msgspec.json.Decoder(Request).decode
 _encode = msgspec.json.Encoder().encode
 
 
-class Answer(NamedTuple):
+class Answer(msgspec.Struct):
     address: Address
     reply: bytes
     snapshot_id: str | None = None
@@ -103,7 +102,7 @@ class Responder:
                 self.waiting.append(waiter)
 
     def served(self, snapshot_id: str, sections: Sequence[str], seconds: float) -> None:
-        self._times_ms.append(duration_ms := round(seconds * 1000, 3))
+        self._times_ms.append(duration_ms := seconds * 1e6 // 1 / 1000)
         self._report(
             "info", "snapshot.served", id=snapshot_id, sections=sections, duration_ms=duration_ms
         )
@@ -140,14 +139,13 @@ class Responder:
         store, topics = self._store, {}
         for topic in store.topics():
             if topic.update is not None:
-                held, holder = topic.held()
-                age_s = held.age_s(now)
+                data, holder = topic.data(now), topic.held()[1]
                 topics[topic.name] = TopicStatus(
-                    as_of=held.as_of,
-                    age_s=round(age_s, 3),
-                    stale=age_s > topic.shelf.stale_after_s,
-                    publisher=holder.status(now),
-                    rejection=topic.rejection,
+                    as_of=data.as_of,
+                    age_s=data.age_s,
+                    stale=data.stale,
+                    publisher=data.publisher,
+                    rejection=data.rejection,
                     source=holder.name,
                     heard_s=round(now.steady - holder.heard, 3),
                     updates=topic.updates,

@@ -108,12 +108,11 @@ class Store:
         for topic in self.topics():
             if topic.update is None:
                 continue
-            held, holder = topic.held()
-            age_s = held.age_s(now)
-            stale, silent = age_s > topic.shelf.stale_after_s, holder.status(now) == "silent"
+            data, holder = topic.data(now), topic.held()[1]
+            stale, silent = data.stale, data.publisher == "silent"
             if stale != topic.logged_stale:
                 event = "topic.stale" if stale else "topic.fresh"
-                self._report("info", event, topic=topic.name, age_s=round(age_s))
+                self._report("info", event, topic=topic.name, age_s=round(data.age_s))
             if silent != topic.logged_silent:
                 level, event = ("warning", "silent") if silent else ("info", "back")
                 self._report(level, f"publisher.{event}", topic=topic.name, source=holder.name)

@@ -9,7 +9,7 @@ from msgspec import Raw, json
 from aggregator.clock import Clock
 from aggregator.core.limits import MISSED_HEARTBEATS
 from aggregator.core.updates import Refusal, decoder
-from aggregator.core.wire import PublisherStatus, Update
+from aggregator.core.wire import PublisherStatus, TopicData, Update
 from aggregator.modules.section import Module
 
 
@@ -45,11 +45,6 @@ class Held:
     as_of: datetime
     wall: float  # `as_of` on the wall clock
     steady: float  # and on the steady one
-
-    def age_s(self, now: Clock) -> float:
-        # The wall clock counts a laptop's sleep; the steady one survives a step backwards.
-        by_wall, by_steady = now.wall - self.wall, now.steady - self.steady
-        return by_wall if by_wall > by_steady else by_steady
 
 
 @dataclass(slots=True, eq=False)
@@ -92,3 +87,14 @@ class Topic:
             steady = received.steady - max(0.0, received.wall - wall)
             self.prepared = Held(state, Raw(json.encode(state)), as_of, wall, steady)
         return self.prepared, self.holder
+
+    def data(self, now: Clock) -> TopicData[Raw]:
+        """For a topic with data: its state, and how far it can be trusted at this reading."""
+        held, holder = self.held()
+        # The wall clock counts a laptop's sleep; the steady one survives a step backwards.
+        by_wall, by_steady = now.wall - held.wall, now.steady - held.steady
+        age_s = by_wall if by_wall > by_steady else by_steady
+        stale, publisher = age_s > self.shelf.stale_after_s, holder.status(now)
+        return TopicData(
+            held.as_of, age_s * 1000 // 1 / 1000, stale, publisher, self.rejection, held.encoded
+        )

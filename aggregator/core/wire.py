@@ -46,7 +46,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     timeout_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] | None = None
 
 
-class TopicData(Struct, Generic[T], frozen=True):
+class TopicData(Struct, Generic[T], frozen=True, gc=False):
     """One topic in a snapshot."""
 
     as_of: Time

@@ -78,7 +78,7 @@ def each_key(
 
     def render(entries: Sequence[Entry[S]], view: View) -> Iterator[Line]:
         if len(entries) > MAX_KEYS_SHOWN:
-            yield f"Showing {MAX_KEYS_SHOWN} of {len(entries)}, the latest updated; the rest are left out.\n"
+            yield f"Showing {MAX_KEYS_SHOWN} of {len(entries)}, the latest updated. Others exist.\n"
         for index, entry in enumerate(entries[:MAX_KEYS_SHOWN]):
             if index:
                 yield ""

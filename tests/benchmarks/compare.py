@@ -22,6 +22,7 @@ import psutil
 import redis
 import zmq
 
+from aggregator import SnapshotClient, feeds
 from aggregator.clock import read_clock
 from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Update
@@ -120,7 +121,7 @@ def cpu_an_update(pid, address, received, count=300_000):
         payloads = [message(STATES["gex"], source, seq) for seq in range(count)]
         before, began = received(0), cpu_s(pid)
         for payload in payloads:
-            socket.send(b"gex", 2)
+            socket.send(b"gex", zmq.SNDMORE)
             socket.send(payload)
         eventually(lambda: received(count) >= before + count)
         return (cpu_s(pid) - began) / count
@@ -180,6 +181,16 @@ def compare(rounds, wanted):
                 ("Redis MGET, decode", "≤ 1.3", partial(median, store.fetch)),
                 ("bare REQ/REP echo", "≤ 2.2", partial(median, round_trip)),
             )
+            canned = stack.enter_context(peer("canned", canned_address := free_address()))
+            reply = f'{{"ok":true,"snapshot":{client.snapshot().to_json().decode()}}}'
+            print(reply, file=canned.popen.stdin, flush=True)
+            floor = stack.enter_context(SnapshotClient(canned_address, timeout_s=20))
+            row(
+                "snapshot",
+                "the floor: our client, and a server that only repeats one reply",
+                partial(median, lambda: floor.snapshot().markdown),
+                ("Redis MGET, decode", "", partial(median, store.fetch)),
+            )
             for name in ("gex", "chart"):
                 state = STATES[name]
 
@@ -207,7 +218,7 @@ def compare(rounds, wanted):
                     ("Redis SET", "≤ 0.15", partial(median, set_, 500, 0.001)),
                 )
 
-        redis_load = ("load-redis", store.port)
+        redis_load = ("load_redis", store.port)
         row(
             "load",
             "`snapshot().markdown`, p99 beside 5,000 updates/s",
@@ -250,9 +261,7 @@ def compare(rounds, wanted):
             return list(csv.reader(file))
 
     def read_state():
-        from aggregator.feeds import read_gex
-
-        return read_gex(chain.read_bytes())
+        return feeds.read_gex(feeds.Document(chain.read_bytes(), datetime.now(UTC)))
 
     row(
         "chain",

@@ -1,5 +1,7 @@
 """The states that the benchmark uses, and the processes that it runs beside the servers."""
 
+import asyncio
+import contextlib
 import itertools
 import os
 import sys
@@ -10,6 +12,7 @@ from datetime import UTC, datetime
 import zmq
 from msgspec.structs import replace
 
+from aggregator.bus.sockets import NOBLOCK, NOBLOCK_MORE
 from aggregator.core.updates import encode
 from aggregator.core.wire import Update
 from aggregator.demo.market import SIMULATED
@@ -46,6 +49,25 @@ def echo(address, size):
     socket.bind(address)
     while socket.recv():
         socket.send(reply)
+
+
+def canned(address):
+    """The least that any asyncio server can do: answer with a snapshot that was encoded once."""
+    socket = zmq.Context().socket(zmq.ROUTER)
+    socket.bind(address)
+    reply = sys.stdin.readline().encode()
+
+    def answer():
+        with contextlib.suppress(zmq.Again):
+            while client := socket.recv(NOBLOCK):
+                socket.recv(NOBLOCK)
+                socket.send(client, NOBLOCK_MORE)
+                socket.send(reply, NOBLOCK)
+
+    loop = asyncio.SelectorEventLoop()
+    loop.add_reader(socket.fileno(), answer)
+    loop.call_soon(answer)
+    loop.run_forever()
 
 
 def sink(address):
@@ -94,4 +116,4 @@ def load_redis(port):
 
 if __name__ == "__main__":
     role, *args = sys.argv[1:]
-    {"echo": echo, "sink": sink, "load": load, "load-redis": load_redis}[role](*args)
+    {run.__name__: run for run in (echo, canned, sink, load, load_redis)}[role](*args)
