@@ -18,6 +18,7 @@ COMMANDS = {
     "prompt": None,
     "ask": "chat",
     "threads": "chat",
+    "chat": "chat",
     "mcp": "mcp",
     "keygen": None,
 }

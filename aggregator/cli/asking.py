@@ -1,5 +1,6 @@
 """Flags and files that `prompt`, `ask`, `threads` and `chat` share."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -57,10 +58,11 @@ data_dir_option = click.option(
 )
 
 
-def data_folder(given: Path | None) -> Path:
+def data_folder(given: Path | None = None) -> Path:
     from platformdirs import user_data_path
 
-    return given or user_data_path("snapshot-aggregator", appauthor=False)
+    chosen = given or os.environ.get("AGGREGATOR_DATA_DIR")
+    return Path(chosen or user_data_path("snapshot-aggregator", appauthor=False))
 
 
 def read_text(file: str) -> str:

@@ -1,6 +1,11 @@
+import os
+import subprocess
+
 import pytest
 
+from aggregator.chat.options import Options, save_options
 from tests.chat.fake_engine import KEYS, FakeEngine
+from tests.support import COMMAND, Process
 
 
 @pytest.fixture
@@ -11,3 +16,14 @@ def engine(monkeypatch, isolated_environment):
         for name, value in (KEYS | addresses).items():
             monkeypatch.setenv(name, value)
         yield fake
+
+
+@pytest.fixture
+def chat(served, engine, tmp_path):
+    """The address that `aggregator chat` prints, with the fake engine chosen."""
+    save_options(tmp_path, Options(engine="ollama", base_url=engine.url))
+    command = [*COMMAND, "chat", "--port", 0, "--data-dir", tmp_path]
+    with Process(command, served.env, stdout=subprocess.PIPE) as server, server.popen.stdout as out:
+        yield out.readline().strip()
+        assert server.stop() == 0 or os.name != "posix"
+        assert "Traceback" not in "".join(server.stderr)

@@ -1,0 +1,59 @@
+// The status strip and the live context. Neither keeps showing what it can no longer confirm.
+
+import { $, html } from "./dom.js";
+import { t } from "./language.js";
+import { call } from "./server.js";
+
+const POLL_MS = 1000;
+
+const chip = (name, state, title) =>
+  html("li", { class: state, title }, html("bdi", {}, name), " ", html("b", {}, t(state)));
+
+async function refreshStrip() {
+  const chips = await call("GET", "status").then(
+    ({ error, modules }) =>
+      error
+        ? [chip(t("aggregator"), "unreachable", error), html("li", { class: "hint" }, t("startIt"))]
+        : [chip(t("aggregator"), "reachable"), ...modules.map((m) => chip(m.heading, m.state))],
+    (error) => [html("li", { class: "unreachable" }, error.message)],
+  );
+  const text = chips.map((node) => node.textContent).join("");
+  if (text !== $("strip").textContent) $("strip").replaceChildren(...chips);
+}
+
+async function refreshContext() {
+  if ($("live").hidden) return;
+  const markdown = await call("GET", "context").catch((error) => error.message);
+  // Line by line, so that a selection in the lines that stay the same survives.
+  const view = $("markdown");
+  const lines = markdown.split(/(?<=\n)/);
+  lines.forEach((line, index) => {
+    const old = view.children[index];
+    if (old?.textContent === line) return;
+    if (old) old.replaceWith(contextLine(line));
+    else view.append(contextLine(line));
+  });
+  while (view.children.length > lines.length) view.lastChild.remove();
+}
+
+export function contextLine(line) {
+  const doubtful = /STALE|Publisher silent/.test(line) ? "doubtful" : null;
+  return html("span", { class: line.startsWith("#") ? "heading" : doubtful }, line);
+}
+
+export function showContext(open = !$("live").hidden) {
+  $("live").hidden = !open;
+  $("toggle").textContent = t(open ? "hideContext" : "viewContext");
+  $("toggle").ariaExpanded = sessionStorage.context = open;
+  $("markdown").replaceChildren();
+  refreshContext();
+}
+
+export async function watch() {
+  $("toggle").onclick = () => showContext($("live").hidden);
+  showContext(sessionStorage.context === "true");
+  for (;;) {
+    await Promise.all([refreshStrip(), refreshContext()]);
+    await new Promise((wake) => setTimeout(wake, POLL_MS));
+  }
+}

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import click
+
+from aggregator.cli import asking
+from aggregator.cli.settings import Settings, with_settings
+
+
+@click.command("chat")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=7853,
+    show_default=True,
+    help="0: any free one.",
+)
+@asking.texts_option
+@asking.data_dir_option
+@with_settings
+def command(settings: Settings, port: int, texts: Path | None, data_dir: Path | None) -> None:
+    """Serve the chat page on this machine, and print its address."""
+    import asyncio
+
+    from aggregator.bus.async_client import AsyncSnapshotClient
+    from aggregator.chat.assistant import Assistant
+    from aggregator.chat.options import load_options
+    from aggregator.chat.threads import Threads
+    from aggregator.chat.web import chat_page
+    from aggregator.cli.signals import run_until_stopped
+    from aggregator.prompt import Texts
+
+    folder = asking.data_folder(data_dir)
+    load_options(folder)  # a file that cannot be read is better reported here than on the page
+
+    async def serve() -> None:
+        async with (
+            AsyncSnapshotClient(settings.snapshots, **settings.keys) as client,
+            chat_page(Assistant(Threads(folder), client, Texts.load(texts)), folder, port) as url,
+        ):
+            click.echo(url)
+            click.echo("Open that address in a browser. Ctrl-C stops the page.", err=True)
+            await asyncio.Future()
+
+    run_until_stopped(serve())

@@ -1,0 +1,59 @@
+import msgspec
+
+from aggregator.chat.answers import Node, answer_tree
+from aggregator.chat.threads import Context
+
+CONTEXT = Context(
+    markdown="## Gamma\n- Spot: 5,321.40\n- Total GEX: $1.84B per 1% move\n",
+    snapshot_id="s",
+    unavailable=None,
+    language="en",
+    engine="ollama",
+    model="tiny",
+    context_window=None,
+    estimated_tokens=1,
+    dropped_turns=0,
+    first_exchange=1,
+)
+
+
+def text(node):
+    return node if isinstance(node, str) else "".join(map(text, node.children))
+
+
+def found(node, tag):
+    inner = [hit for child in node.children if isinstance(child, Node) for hit in found(child, tag)]
+    return [node, *inner] if node.tag == tag else inner
+
+
+def figures(answer, context=CONTEXT):
+    return [(text(node), bool(node.data)) for node in found(answer_tree(answer, context), "figure")]
+
+
+def test_figures_are_marked_through_markup_and_no_text_changes():
+    answer = "📈 GEX is **$1.8** billion &amp; spot `5,321.40`, not 5,777.25.\n```\n5,888.25\n```"
+    marked = [("$1.8", True), (" billion", True), ("5,321.40", True), ("5,777.25", False)]
+    assert figures(answer) == marked
+    assert text(answer_tree(answer, CONTEXT)) == text(answer_tree(answer, None))
+
+
+def test_table_cells_are_read_apart_in_the_answers_language():
+    french = msgspec.structs.replace(CONTEXT, language="fr")
+    table = "|a|b|\n|-|-|\n|5 321,40|777,25|"
+    assert figures(table, french) == [("5 321,40", True), ("777,25", False)]
+
+
+def test_drawn_prices_are_checked_too():
+    block = '```senz-viz\n{"type":"levels","levels":[{"price":5321.4},{"price":5777.25}]}\n```'
+    assert found(answer_tree(block, CONTEXT), "drawing")[0].data["unmatched"] == ["5,777.25"]
+
+
+def test_half_a_drawing_is_malformed_only_once_the_answer_has_ended():
+    half = '```senz-viz\n{"type":"lev'
+    assert not found(answer_tree(half, None), "malformed")
+    assert found(answer_tree(half, CONTEXT), "malformed")
+
+
+def test_deep_nesting_loses_no_text():
+    for answer in ("> " * 300 + "core", "*a " * 2000 + "core" + " b*" * 2000):
+        assert "core" in text(answer_tree(answer, CONTEXT))

@@ -1,0 +1,101 @@
+"""The page's server, without a browser."""
+
+import base64
+import contextlib
+import http.client
+import json
+import re
+import subprocess
+
+import httpx
+import psutil
+import pytest
+
+from aggregator.chat.guard import MAX_BODY_BYTES
+from aggregator.chat.threads import Threads
+from aggregator.prompt.languages import LANGUAGES
+from tests.chat.fake_engine import HOLD, KEY
+from tests.support import COMMAND, ROOT, Process, eventually, run
+
+
+def client_of(address):
+    url, token = address.split("#token=")
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60)
+
+
+@pytest.fixture
+def api(chat):
+    with client_of(chat) as client:
+        yield client
+
+
+def test_only_the_page_itself_is_answered(api, engine, tmp_path):
+    port = api.base_url.port
+    for headers, status in [
+        ({"Authorization": ""}, 401),
+        ({"Authorization": "Bearer é".encode()}, 401),
+        ({"Host": f"rebound.test:{port}"}, 403),
+        ({"Origin": f"http://127.0.0.1:{port + 1}"}, 403),
+        ({"Origin": "null"}, 403),
+    ]:
+        assert api.get("api/context", headers=headers).status_code == status
+        assert api.post("api/ask", json={"text": "Hi"}, headers=headers).status_code == status
+    assert api.get("api/threads").json() == []
+    assert "default-src 'none'" in api.get("").headers["Content-Security-Policy"]
+    assert KEY not in api.get("api/setup").text
+    redirected = {"engine": "openai", "base_url": engine.url}
+    assert api.put("api/setup", json=redirected).status_code == 400
+
+    sockets = [s for child in psutil.Process().children() for s in child.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.laddr.port == port} == {"127.0.0.1"}
+    assert "--port" in run("chat", "--port", port, "--data-dir", tmp_path).stderr
+
+
+def test_uploads_are_limited(api):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", api.base_url.port)) as raw:
+        size = {"Authorization": api.headers["Authorization"], "Content-Length": MAX_BODY_BYTES + 1}
+        raw.request("POST", "/api/ask", headers=size)
+        assert raw.getresponse().status == 413  # before any of it is sent
+    for data, cause in [(b"<svg/>", "not a PNG"), (b"GIF8" + bytes(5_000_000), "5 MB")]:
+        refused = api.post("api/ask", json={"images": [base64.b64encode(data).decode()]})
+        assert cause in refused.json()["error"]
+
+
+def test_a_thread_has_one_reply_at_a_time_and_deleting_it_ends_that(api, engine):
+    engine.steps = ["Half", HOLD]
+    name = api.post("api/ask", json={"text": "One"}).json()
+    assert api.post("api/ask", json={"text": "Two", "thread": name}).status_code == 400
+    eventually(lambda: engine.asked)
+    api.delete("api/thread", params={"name": name})
+    assert (api.get("api/threads").json(), api.get("api/reply", params={"name": name}).text) == (
+        [],
+        "",
+    )
+
+
+def test_the_demo_serves_the_page_with_threads_of_its_own(engine, tmp_path):
+    env = {"AGGREGATOR_DATA_DIR": str(tmp_path)}
+    command = [*COMMAND, "demo", "--keep"]
+    with Process(command, env, stdout=subprocess.PIPE) as demo, demo.popen.stdout as out:
+        address = next(line for line in out if line.startswith("Chat page: ")).split()[-1]
+        with client_of(address) as api:
+            name = api.post("api/ask", json={"text": "Hi"}).json()
+            api.get("api/reply", params={"name": name})
+        demo.stop()
+    assert "Simulated data" in engine.system()
+    assert Threads(tmp_path).summaries() == []
+
+
+def test_every_language_has_every_text():
+    page = ROOT / "aggregator/chat/page"
+    translations = json.loads((page / "translations.json").read_bytes())
+    assert list(translations) == list(LANGUAGES)
+    shapes = [
+        {key: sorted(re.findall(r"\{\w+\}", text)) for key, text in texts.items()}
+        for texts in translations.values()
+    ]
+    assert all(shape == shapes[0] for shape in shapes)
+    source = "".join(file.read_text("utf-8") for file in [*page.glob("*.js"), page / "index.html"])
+    used = re.findall(r'(?:\bt\(|data-(?:text|label|placeholder)=)"(\w+)"', source)
+    assert set(used) <= shapes[0].keys()
