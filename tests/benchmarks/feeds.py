@@ -1,0 +1,137 @@
+"""How the readers' time and memory grow with a file: python -m tests.benchmarks.feeds
+
+Each sample is read at 1, 5 and 10 times its size, the sizes taking turns within each round. The
+command fails if ten times the data costs over twenty times as much; quadratic would be 100.
+"""
+
+import csv
+import json
+import re
+import statistics
+import sys
+import time
+import tracemalloc
+from datetime import UTC, datetime
+from functools import partial
+
+import databento_dbn as dbn
+
+from aggregator import feeds
+from aggregator.modules import Trade
+from tests.support import SAMPLES
+
+SCALES = (1, 5, 10)
+ROUNDS = 7
+WORST_GROWTH = 20
+SPX = "chains/cboe-spx-2024-01-07.csv"
+
+
+def rows(data, times, top=1):
+    lines = data.splitlines(keepends=True)
+    return b"".join(lines[:top] + lines[top:] * times)
+
+
+def earlier_years(data, times):
+    return b"".join(re.sub(rb"(?m)^2025", b"%d" % (2025 - n), data) for n in range(times))
+
+
+def records(data, times, path):
+    content = inner = json.loads(data)
+    for key in path:
+        inner = inner[key]
+    inner *= times
+    return json.dumps(content).encode()
+
+
+def between(data, times, first, last):
+    start, end = data.index(first), data.rindex(last) + len(last)
+    return data[:start] + data[start:end] * times + data[end:]
+
+
+def dbn_records(data, times):
+    head, *rest = dbn.DBNDecoder(compression=dbn.Compression.ZSTD).write_and_decode(data)
+    return bytes(head) + b"".join(map(bytes, rest)) * times
+
+
+CASES = [
+    ("gex", SPX, partial(rows, top=4), {}),
+    ("gex", "chains/cboe-rut-2023-09-20.json", partial(records, path=["data", "options"]), {}),
+    ("gex", "chains/yfinance-spx-puts.csv", rows, {"spot": 6800}),
+    ("flow", "flow/barchart-2026-07-31.csv", rows, {"last": 10**6}),
+    ("chart", "bars/ninjatrader-mes-1m.txt", earlier_years, {"symbol": "MES"}),
+    ("chart", "bars/databento-es-trades.dbn.zst", dbn_records, {}),
+    ("account", "fills/tradovate-fills.csv", rows, {}),
+    ("news", "news/cnbc.xml", partial(between, first=b"<item>", last=b"</item>"), {}),
+    (
+        "calendar",
+        "calendar/bls.ics",
+        partial(between, first=b"BEGIN:VEV", last=b"END:VEVENT\n"),
+        {},
+    ),
+]
+
+
+def read(module, data, options):
+    reader = getattr(feeds, f"read_{module}")
+    return reader(feeds.Document(data, datetime.now(UTC)), options=feeds.Options(**options))
+
+
+def roll_window(size):
+    window = feeds.FlowWindow(size)
+    for number in range(4 * size):
+        window.add(Trade(symbol="X", premium=number * 7919 % 1_000_000, right="call"))
+        window.state()
+
+
+def seconds(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def ratios(works, rounds=ROUNDS):
+    """The median time of each, in times that of the first."""
+    for work in works:
+        work()
+    taken = [[seconds(work) for work in works] for _ in range(rounds)]
+    return [statistics.median(each[i] / each[0] for each in taken) for i in range(len(works))]
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def split_csv():
+    with (SAMPLES / SPX).open(newline="") as file:
+        return list(csv.reader(file))
+
+
+def main():
+    if not SAMPLES.exists():
+        sys.exit("This needs the sample files in ../shared/samples.")
+    works = {"FlowWindow": [partial(roll_window, 500 * scale) for scale in SCALES]}
+    for module, name, enlarge, options in CASES:
+        data = (SAMPLES / name).read_bytes()
+        works[name] = [partial(read, module, enlarge(data, scale), options) for scale in SCALES]
+    print(
+        "| input | time at 5× | time at 10× | memory at 5× | memory at 10× |",
+        "|---" * 5 + "|",
+        sep="\n",
+    )
+    worst = 0
+    for name, sized in works.items():
+        times, peaks = ratios(sized), list(map(peak_bytes, sized))
+        growth = times[1:] + [peak / peaks[0] for peak in peaks[1:]]
+        print(f"| {name} | {' | '.join(f'{each:.1f}' for each in growth)} |", flush=True)
+        worst = max(worst, *growth)
+    _, ratio = ratios([split_csv, lambda: read("gex", (SAMPLES / SPX).read_bytes(), {})], 31)
+    print(f"\nThe SPX chain, file to state: {ratio:.2f} times list(csv.reader(file))")
+    sys.exit("Growth is not linear." if worst > WORST_GROWTH else 0)
+
+
+if __name__ == "__main__":
+    main()
