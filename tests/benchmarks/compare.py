@@ -29,7 +29,7 @@ from aggregator.core.wire import Update
 from aggregator.modules import MODULES
 from aggregator.modules.section import Entry, View
 from aggregator.text import duration
-from tests.benchmarks.peers import message, states
+from tests.benchmarks.peers import SINK_COUNT, message, states
 from tests.support import COMMAND, ROOT, SAMPLES, Process, Served, eventually, free_address
 from tests.support import free_port as any_port
 
@@ -112,16 +112,16 @@ def cpu_s(pid):
     return sum(psutil.Process(pid).cpu_times()[:2])
 
 
-def cpu_an_update(pid, address, received, count=300_000):
+def cpu_an_update(pid, address, received, count=SINK_COUNT):
     with zmq.Context() as context, context.socket(zmq.XPUB) as socket:
         socket.setsockopt(zmq.XPUB_NODROP, 1)
         socket.connect(address)
         socket.recv()
-        source = os.urandom(4).hex()
+        source, more = os.urandom(4).hex(), int(zmq.SNDMORE)
         payloads = [message(STATES["gex"], source, seq) for seq in range(count)]
         before, began = received(0), cpu_s(pid)
         for payload in payloads:
-            socket.send(b"gex", zmq.SNDMORE)
+            socket.send(b"gex", more)
             socket.send(payload)
         eventually(lambda: received(count) >= before + count)
         return (cpu_s(pid) - began) / count
@@ -231,10 +231,13 @@ def compare(rounds, wanted):
             ("Redis MGET, decode", "≤ 2", partial(p99_beside_load, store.fetch, *redis_load)),
         )
 
-        sink = stack.enter_context(peer("sink", sink_address := free_address()))
+        def bare_loop(kind):
+            sink = stack.enter_context(peer("sink", address := free_address(), kind))
 
-        def sunk(count):
-            return count and int(sink.popen.stdout.readline())
+            def received(count):
+                return count and int(sink.popen.stdout.readline())
+
+            return partial(cpu_an_update, sink.popen.pid, address, received)
 
         def accepted(count):
             return client.status().accepted
@@ -243,11 +246,8 @@ def compare(rounds, wanted):
             "ingest",
             "GEX updates a CPU second (µs are for one)",
             partial(cpu_an_update, served.process.popen.pid, served.updates, accepted),
-            (
-                "bare `recv_multipart` loop",
-                "≥ 0.75",
-                partial(cpu_an_update, sink.popen.pid, sink_address, sunk),
-            ),
+            ("bare `recv_multipart` loop", "≥ 0.75", bare_loop("bare")),
+            ("that loop, with our queue and validation", "", bare_loop("validating")),
             invert=True,
         )
 
@@ -279,6 +279,7 @@ def footprint():
     print("\n| footprint | |\n|---|---|")
     with Served() as served, served.publisher() as bus, served.client() as client:
         pid, env = served.process.popen.pid, os.environ | served.env
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         client.snapshot(after=[bus.publish(state) for state in STATES.values()])
         began = cpu_s(pid)
         time.sleep(20)

@@ -12,11 +12,12 @@ from datetime import UTC, datetime
 import zmq
 from msgspec.structs import replace
 
+from aggregator.bus.server import QUEUE_LENGTH
 from aggregator.bus.sockets import NOBLOCK, NOBLOCK_MORE
-from aggregator.core.updates import encode
+from aggregator.core.updates import decoder, encode
 from aggregator.core.wire import Update
 from aggregator.demo.market import SIMULATED
-from aggregator.modules import Position
+from aggregator.modules import MODULES, Position
 
 LOAD_PER_S = 5000
 SINK_COUNT = 300_000
@@ -70,13 +71,19 @@ def canned(address):
     loop.run_forever()
 
 
-def sink(address):
-    socket = zmq.Context().socket(zmq.SUB)
+def sink(address, kind):
+    socket, decode = zmq.Context().socket(zmq.SUB), decoder(MODULES["gex"])
+    if kind == "validating":
+        socket.rcvhwm = QUEUE_LENGTH
     socket.subscribe(b"")
     socket.bind(address)
     while True:
-        for _ in range(SINK_COUNT):
-            socket.recv_multipart()
+        if kind == "validating":
+            for _ in range(SINK_COUNT):
+                decode(socket.recv_multipart()[1])
+        else:
+            for _ in range(SINK_COUNT):
+                socket.recv_multipart()
         print(SINK_COUNT, flush=True)
 
 
