@@ -47,12 +47,14 @@ def _records(document: Document) -> Iterator[Any]:
     decoder = dbn.DBNDecoder(compression=dbn.Compression("none" if is_plain else "zstd"))
     size = 0
     try:
-        for start in range(0, len(document.data), CHUNK):
+        for count, start in enumerate(range(0, len(document.data), CHUNK), 1):
             decoder.write(document.data[start : start + CHUNK])
             for record in decoder.decode():
                 size += 0 if isinstance(record, dbn.Metadata) else record.record_size()
                 yield record
-            check_size(f"{document.name}, once unpacked", size)
+            # Looking at the buffer copies it, so look ever more rarely.
+            waiting = len(decoder.buffer()) if count.bit_count() == 1 else 0
+            check_size(f"{document.name}, once unpacked", size + waiting)
     except (dbn.DBNError, RuntimeError, ValueError) as error:
         raise document.error(f"it is not valid DBN ({error}).") from None
     if decoder.buffer() or not (is_plain or _is_whole_zstd(document.data)):

@@ -162,7 +162,8 @@ def left_out(
     where = ", ".join(places[:5]) + ", …" * (len(places) > 5)
     if not read:
         raise document.error(f"nothing in it has both a title and a readable date ({where}).")
-    note = f"Skipped {len(places):,} with no title or no readable date"
+    count = len(places)
+    note = f"Skipped {count:,} of {count + read:,} entries, with no title or no readable date"
     return f"{note}.", (f"{note}: {where}.",)
 
 

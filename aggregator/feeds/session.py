@@ -139,7 +139,7 @@ def _chart(bars: list[Bar], symbol: str, session: Session, length: timedelta | N
         note=sentences(
             session == "rth" and "Session and prior day are regular hours (09:30-16:00 New York).",
             late >= MINUTE
-            and "The session figures cover only part of it: the data begins"
+            and "The figures cover only part of the session: the data begins"
             f" {duration(late.total_seconds())} after its open.",
         ),
     )
