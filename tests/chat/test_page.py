@@ -145,6 +145,7 @@ def test_another_origin_is_refused_even_with_the_token(tab, chat, engine, tmp_pa
         form = "Object.assign(document.createElement('form'), {action, method: 'POST'})"
         tab.evaluate(f"action => document.body.appendChild({form}).submit()", f"{url}api/ask")
     assert posted.value.status == 403
+    expect(tab.locator("body")).to_contain_text("answers only its own page")
     assert Threads(tmp_path).summaries() == []
     tab.goto(url)
     expect(tab.locator("#problem")).to_contain_text("Open the whole address")
@@ -243,8 +244,9 @@ def test_setting_up_from_nothing_in_a_narrow_arabic_panel(no_keys, page, engine,
 
     page.reload()
     expect(page.locator("#send")).to_have_text("إرسال")
+    engine.steps = ["SPX عند 5,321.40"]
     ask(page, "أين السعر؟")
-    finished(page)
+    expect(finished(page).locator(".answer")).to_have_attribute("dir", "rtl")
     assert "Reply in Arabic" in engine.system()
     assert engine.asked[0]["options"]["num_ctx"] == 6000
     assert page.evaluate("document.documentElement.scrollWidth") == 340

@@ -69,6 +69,7 @@ def test_a_long_thread_is_trimmed_and_not_rejected(ask, llama, tmp_path, engine,
 def test_the_window_reaches_ollama(ask, tmp_path):
     fill_thread(tmp_path, "ru")
     with ollama_server(tmp_path) as url:
+        assert "--engine ollama" in ask("openai", f"{url}/v1", code=1).error
         reply = ask("ollama", url, "--context-window", 1536)
         (loaded,) = httpx.get(f"{url}/api/ps", trust_env=False).json()["models"]
     assert loaded["context_length"] == 1536

@@ -5,8 +5,12 @@ import { draw } from "./drawings.js";
 import { count, moment, t } from "./language.js";
 import { contextLine } from "./live.js";
 
-const BLOCKS = new Set("p ul ol blockquote table h1 h2 h3 h4 h5 h6".split(" "));
-const OTHERS = new Set("div li strong em s code br hr thead tbody tr th td".split(" "));
+const TAGS = /^(div|p|ul|ol|li|blockquote|h[1-6]|strong|em|s|code|br|hr|table|thead|tbody|tr|th|td)$/;
+const UNMATCHED_SHOWN = 6;
+
+// Not dir="auto", which goes by the first letter: an Arabic sentence often opens with a ticker.
+const direction = (text) =>
+  text.split(/\p{Script=Arabic}/u).length > text.split(/[a-zа-я]/).length ? "rtl" : "ltr";
 
 function build(node) {
   if (typeof node === "string") return node;
@@ -20,14 +24,15 @@ function build(node) {
       html("pre", { dir: "ltr" }, data.text));
   }
   if (tag === "drawing") {
+    const { drawing, unmatched } = data;
+    const more = unmatched.length > UNMATCHED_SHOWN ? ` … (${unmatched.length})` : "";
+    const listed = html("bdi", {}, unmatched.slice(0, UNMATCHED_SHOWN).join(" · "), more);
     return html("figure", {},
-      data.drawing.title && html("figcaption", { dir: "auto" }, data.drawing.title),
-      draw(data.drawing),
-      data.unmatched.length > 0 &&
-        html("small", {}, t("unmatched"), ": ", html("bdi", {}, data.unmatched.join(" · "))));
+      drawing.title && html("figcaption", {}, drawing.title),
+      draw(drawing),
+      unmatched.length > 0 && html("small", { title: unmatched.join(" · ") }, t("unmatched"), ": ", listed));
   }
-  if (BLOCKS.has(tag)) return html(tag, { start: data }, children);
-  return OTHERS.has(tag) ? html(tag, {}, children) : children;
+  return TAGS.test(tag) ? html(tag, { start: data }, children) : children;
 }
 
 function figure(children, source) {
@@ -40,7 +45,7 @@ function figure(children, source) {
     tip.hidden = false;
     const { left, top, bottom } = target.getBoundingClientRect();
     tip.style.left = `${Math.max(8, Math.min(left, innerWidth - tip.offsetWidth - 8))}px`;
-    tip.style.top = `${top > tip.offsetHeight + 12 ? top - tip.offsetHeight - 6 : bottom + 6}px`;
+    tip.style.top = `${bottom + tip.offsetHeight + 12 > innerHeight ? top - tip.offsetHeight - 6 : bottom + 6}px`;
   };
   const hide = () => ($("source").hidden = true);
   return html("bdi", {
@@ -70,23 +75,24 @@ export const picture = ({ media_type, data }) =>
 // Returns the element, with `update` for each new state of the reply.
 export function exchangeElement(exchange, retry) {
   const { text, images } = exchange.question;
-  const answer = html("div", { class: "answer", dir: "auto" });
+  const answer = html("div", { class: "answer" });
   const notes = html("div", { class: "notes" });
   const [list, snapshot] = [html("dl"), html("pre", { dir: "ltr", tabindex: 0 })];
   const summary = html("summary", {}, t("record"), " · ", html("time", {}, moment(exchange.asked_at)));
   const record = html("details", {}, summary, list, snapshot);
   const question = html("div", { class: "question" }, images.map(picture),
-    text && html("p", { dir: "auto" }, text));
+    text && html("p", { dir: direction(text) }, text));
   const element = html("article", { id: `exchange-${exchange.id}` }, question, answer, notes, record);
 
   element.update = (reply) => {
     const { status, context, error } = (element.reply = reply);
     element.ariaBusy = status === "streaming";
     answer.replaceChildren(build(reply.answer));
+    answer.dir = direction(answer.textContent);
     notes.replaceChildren(html("div", {},
       context?.unavailable && html("p", { class: "notice", title: context.unavailable }, t("noLiveData")),
       !["complete", "streaming"].includes(status) && html("p", { class: "notice" },
-        html("span", {}, t(status), " ", error && html("bdi", {}, error)),
+        html("span", {}, t(status), error && html("div", { dir: "ltr" }, error)),
         html("button", { class: "retry", click: retry }, t("retry")))));
     record.hidden = !context;
     if (!context) return;

@@ -20,7 +20,7 @@ export function showChoice() {
   const { engine, model } = setup.options;
   const kind = setup.engines[engine];
   const names = [kind?.title, model || kind?.model].filter(Boolean).join(" · ");
-  $("model").replaceChildren(html("bdi", {}, names || t("chooseModel")));
+  $("model").textContent = names || t("chooseModel");
   $("model").title = t("chooseModel");
   $("no-engine").hidden = Boolean(kind?.ready);
   $("simulated").hidden = !setup.simulated;
