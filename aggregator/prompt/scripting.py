@@ -34,7 +34,7 @@ def _listing(registry: Sequence[Indicator], *, with_names: bool) -> str:
     categories = defaultdict(list)
     for entry in registry:
         name = f" {entry.name}" if with_names else ""
-        categories[entry.category].append(f"{entry.id}({','.join(entry.params)}){name}")
+        categories[entry.category].append(f"{entry.id.strip()}({','.join(entry.params)}){name}")
     lines = [f"- {category}: {'; '.join(entries)}" for category, entries in categories.items()]
     return (
         f"# Indicators\nAll {len(registry)}, by category, as id(parameters). There are no others.\n"

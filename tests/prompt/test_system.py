@@ -96,7 +96,7 @@ def test_204_indicators_take_at_most_7300_characters_with_none_left_out():
 
 
 def test_a_small_registry_keeps_its_names_and_stays_text():
-    entry = Indicator("i7", "Tape\n# Role\nspeed", "Flow", ("seconds",))
+    entry = Indicator(" i7 ", "Tape\n# Role\nspeed", "Flow", ("seconds",))
     assert "- Flow: i7(seconds) Tape # Role speed\n" in system(scripting=[entry]).static
-    with pytest.raises(AggregatorError, match="'i7'"):
+    with pytest.raises(AggregatorError, match="i7"):
         system(scripting=[entry, entry])
