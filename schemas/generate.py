@@ -16,6 +16,8 @@ from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
 from aggregator.demo.market import SIMULATED
 from aggregator.modules import MODULES
+from aggregator.prompt import Texts
+from aggregator.prompt.drawing import Drawing
 
 AT = datetime(2026, 3, 2, 15, 17, 2, tzinfo=UTC)
 Topics = dict[str, TopicData[dict[str, Any]]]
@@ -53,7 +55,9 @@ def _messages() -> dict[str, tuple[Any, bytes]]:
     receipt = Receipt("gex", "gex-4f1c", 17)
     request = encode(Request(op="snapshot", id=1, only=["gex"], after=receipt))
     reply = reply_to(request)
+    drawing = Texts.load().drawing.split("```senz-viz")[1].split("```")[0]
     return found | {
+        "senz-viz": (Drawing, drawing.encode()),
         "request": (Request, request),
         "reply": (Reply[Topics], reply),
         "snapshot": (SnapshotData[Topics], part(reply, "snapshot")),

@@ -16,11 +16,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def isolated_environment(monkeypatch):
+def isolated_environment(monkeypatch, tmp_path_factory):
     """No test may reach a developer's own aggregator, or use their settings and keys."""
     for name in list(os.environ):
-        if name.startswith(("AGGREGATOR_", "ANTHROPIC_", "OPENAI_")):
+        if name.startswith(("AGGREGATOR_", "ANTHROPIC_", "OPENAI_", "OLLAMA_", "LLAMA_", "LM_API")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AGGREGATOR_DATA_DIR", str(tmp_path_factory.mktemp("data")))
     monkeypatch.setenv("AGGREGATOR_UPDATES", free_address())
     monkeypatch.setenv("AGGREGATOR_SNAPSHOTS", free_address())
 

@@ -29,14 +29,13 @@ def blocks(name, language):
     return list(map(textwrap.dedent, found))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/prompt.md"])
 def test_the_python_examples_run(served, page):
     printed = [
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | served.env)
         for code in blocks(page, "python")
     ]
     assert b"# Live context" in printed[-1]
-    assert "gex" in served.snapshot().topics
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

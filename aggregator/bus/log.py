@@ -7,7 +7,7 @@ WINDOW_S = 10.0
 SAME_PER_WINDOW = 3  # lines that say the same about one subject
 EVENT_PER_WINDOW = 40  # lines of one event, whatever their subjects
 
-_SUBJECT = ("topic", "module", "field", "reason", "socket", "public_key")
+_SUBJECT = ("topic", "module", "field", "reason", "socket", "public_key", "id")
 _Line = tuple[str, str, dict[str, object]]
 
 

@@ -64,4 +64,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # whatever the console's code page
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    _aggregator(prog_name="aggregator")
+    # A pattern means the newest file that matches, so click must not expand it on Windows.
+    _aggregator(prog_name="aggregator", windows_expand_args=False)
