@@ -50,6 +50,13 @@ class File:
         version = _version(path)
         if version == self._taken:
             return None
+        good = self._good
+        if (
+            good
+            and good.name != str(path)
+            and version[1] / 1e9 < good.written_at.timestamp() - 1e-5
+        ):
+            raise AggregatorError(f"{good.name} is gone, and {path.name} is older.")
         if version != self._seen:
             if self._seen == self._taken:
                 self._waiting_since = now

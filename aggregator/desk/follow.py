@@ -21,6 +21,7 @@ REPEAT_S = 60.0  # how often a lasting or recurring trouble is logged again
 
 Send = Callable[[str, Reading], object]
 
+_ALWAYS_MOVING = ("chart", "gex", "flow")
 # A figure that was typed in, and the field whose change makes it out of date.
 _TYPED_IN = {"future": "spot", "balance": "trading_day"}
 
@@ -77,10 +78,18 @@ class Follower:
         for index, source in enumerate(self._job.sources):
             with self._failures_logged():
                 if document := source.poll():
-                    self._documents[index], is_new = document, True
+                    self._documents[index], is_new = self._dated(document, index), True
         if is_new and None not in self._documents:
             with self._failures_logged():
                 self._publish([document for document in self._documents if document])
+
+    def _dated(self, document: Document, index: int) -> Document:
+        """Market data that was saved again unchanged is as old as it was."""
+        before = self._documents[index]
+        is_market = self._job.feed.module in _ALWAYS_MOVING and not document.opens_with(b"{")
+        if is_market and before and before.data == document.data:
+            return structs.replace(document, written_at=before.written_at)
+        return document
 
     def _publish(self, documents: list[Document]) -> None:
         topics = self._job.read(documents)

@@ -75,7 +75,7 @@ class Job:
             return self.feed.key or reading.key
         state: Any = reading.state
         own = reading.key or getattr(state, "symbol", None) or getattr(state, "name", None)
-        return "/".join(filter(None, (self.feed.key, own or self.label)))
+        return "/".join(filter(None, (self.feed.key, own or self.label))) or None
 
 
 def plan(all_feeds: Iterable[Feed]) -> list[Job]:

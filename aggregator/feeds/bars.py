@@ -112,7 +112,7 @@ def _instruments(table: Table, times: list[datetime]) -> dict[str, list[int]]:
 
 def _ticks(table: Table) -> dict[str, Series]:
     times, sides = table.times("time"), table.words("side", AGGRESSORS)
-    prices, sizes = table.numbers("price").tolist(), table.amounts("size").tolist()
+    prices, sizes = table.prices("price").tolist(), table.amounts("size").tolist()
     return {
         symbol: Series(
             ticks=[Tick(at=times[r], price=prices[r], size=sizes[r], side=sides[r]) for r in rows]
@@ -123,10 +123,13 @@ def _ticks(table: Table) -> dict[str, Series]:
 
 def _bars(table: Table, options: Options) -> dict[str, Series]:
     times = table.times("time")
-    first, high, low, close = (table.numbers(name) for name in ("open", "high", "low", "close"))
+    first, high, low, close = (table.prices(name) for name in ("open", "high", "low", "close"))
     table.refuse(high < low, "high", "is below the bar's low")
-    # Not the close: a daily bar's is the settlement price, which may not have traded.
     table.refuse((first > high) | (first < low), "open", "is outside the bar's range")
+    # A daily bar's close is the settlement price, which may not have traded.
+    strays = (close > high) | (close < low)
+    if strays.any() and (bar_length(sorted(times)) or DAY) < DAY:
+        table.refuse(strays, "close", "is outside the bar's range")
     volume = table.amounts("volume", required=False)
     if not np.isnan(volume).all():  # TradingView writes NaN throughout for an index
         table.refuse(np.isnan(volume), "volume", "is not a number")
@@ -139,9 +142,7 @@ def _bars(table: Table, options: Options) -> dict[str, Series]:
     for symbol, rows in _instruments(table, times).items():
         series = found[symbol] = Series()
         early = timedelta()
-        if (
-            table.layout is NINJATRADER
-        ):  # which stamps a bar with its close, and a day with its date
+        if table.layout is NINJATRADER:  # it stamps a bar with its close, and a day with its date
             series.length = bar_length([times[row] for row in rows]) or MINUTE
             early = series.length if series.length < DAY else early
         for row in rows:

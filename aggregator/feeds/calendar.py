@@ -64,8 +64,7 @@ def read_calendar(document: Document, *, options: Options = DEFAULTS) -> list[Re
         found = _icalendar(document, options, skipped, caveats)
     else:
         found = _rows(_table(document, options), skipped)
-    listed = options.currency if isinstance(options.currency, str) else ",".join(options.currency)
-    currencies = listed.upper().replace(",", " ").split()
+    currencies = options.currencies()
     events = [
         event
         for event in found

@@ -108,7 +108,8 @@ def read_gex(document: Document, *more: Document, options: Options = DEFAULTS) -
 
 def _reading(symbol: str, parts: list[_Part], keyed: bool, options: Options) -> Reading:
     parts = sorted(parts, key=lambda part: part.as_of, reverse=True)
-    spot = options.spot or next((part.spot for part in parts if part.spot), None)
+    stated = next((part.spot for part in parts if part.spot), None)
+    spot = options.spot or stated
     if spot is None:
         raise AggregatorError(f"it has no spot price. Give {symbol}'s with --spot.")
     if len(parts) > 1:
@@ -124,6 +125,9 @@ def _reading(symbol: str, parts: list[_Part], keyed: bool, options: Options) -> 
     note = sentences(
         *dict.fromkeys(part.note for part in parts),
         options.spot and "Spot was typed in, and does not follow the market.",
+        stated
+        and abs(spot / stated - 1) > 0.01
+        and f"The file's own spot, which its greeks are for, is {stated:,}.",
         state.note,
     )
     future, price = named_price(options.future) if options.future else (None, None)
@@ -156,6 +160,12 @@ def _rows(table: Table) -> Iterator[_Part]:
     dated = table.only(map(bool, stamps))
     times = dict(zip(filter(None, stamps), dated.times("time"), strict=True))
     written_at = table.document.written_at
+    quoted_at: dict[object, str] = {}
+    contracts = zip(names, roots, *(c.tolist() for c in chain.columns()[:3]), strict=True)
+    for row, contract in enumerate(contracts):
+        if quoted_at.setdefault(contract, stamps[row]) != stamps[row]:
+            problem = "is a second time for one contract. Keep only the newest chain in the file"
+            raise table.error(row, "time", problem)
     for symbol, rows in groups(map(underlying, names)).items():
         rows.sort(key=lambda row: times.get(stamps[row], datetime.min.replace(tzinfo=UTC)))
         spot = next((float(spots[row]) for row in reversed(rows) if spots[row] > 0), None)

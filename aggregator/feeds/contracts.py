@@ -11,9 +11,16 @@ RIGHTS: dict[str, Literal["call", "put"]] = {
 }  # fmt: skip
 MORNING_ROOTS = ("SPX", "RUT", "NDX")
 _UNDERLYINGS = {"SPXW": "SPX", "RUTW": "RUT", "NDXP": "NDX", "VIXW": "VIX"}
+_MONTH_NAMES = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
+_MONTHS = {
+    spelling: code
+    for number, (code, name) in enumerate(zip("FGHJKMNQUVXZ", _MONTH_NAMES.split(), strict=True), 1)
+    for spelling in (code, name, f"{number:02}")
+}
 _SERIES = re.compile(r"(?:O:)?([A-Z][A-Z\d.]*?) *(\d\d)(\d\d)(\d\d)([CP])")
 _FUTURE = re.compile(
-    r"(?:\w+:)?[/@]?(\w+?)(?: ?[FGHJKMNQUVXZ](?:\d\d?|\d{4})| [A-Z]{3} ?\d\d| \d\d-\d\d|\d!)"
+    r"(?:\w+:)?[/@]?(\w+?)"
+    r"(?: ?([FGHJKMNQUVXZ])(?:\d\d?|\d{4})| ([A-Z]{3}) ?\d\d| (\d\d)-\d\d|\d!)"
 )
 
 
@@ -48,3 +55,11 @@ def product(symbol: str) -> str:
     symbol = " ".join(symbol.upper().split())
     match = _FUTURE.fullmatch(symbol)
     return match[1] if match else symbol.lstrip("/@")
+
+
+def contract(symbol: str) -> str:
+    """One spelling for ESH7, ESH27, ES 03-27 and ES MAR27."""
+    symbol = " ".join(symbol.upper().split())
+    match = _FUTURE.fullmatch(symbol)
+    month = match and _MONTHS.get(match[2] or match[3] or match[4])
+    return f"{match[1]}{month}{symbol[-1]}" if match and month else symbol

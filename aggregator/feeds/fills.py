@@ -25,7 +25,13 @@ _TRADOVATE = {"symbol": "Contract", "side": "B/S"}
 TRADOVATE_FILLS = Layout(
     "Tradovate's fills",
     _TRADOVATE | {"time": "_timestamp", "quantity": "Quantity", "price": "Price"},
-    {"account": "Account", "fee": "commission"},
+    {
+        "account": "Account",
+        "fee": "commission",
+        "id": "Fill ID",
+        "active": "_active",
+        "decimal_price": "_price",
+    },
     zone=UTC,
 )
 TRADOVATE_ORDERS = Layout(
@@ -50,7 +56,12 @@ NINJATRADER = Layout(
         "time": "Time",
         "closes": "E/X",
     },
-    {"account": "Account|Account display name", "fee": "Commission", "position": "Position"},
+    {
+        "account": "Account|Account display name",
+        "fee": "Commission",
+        "position": "Position",
+        "id": "ID",
+    },
 )
 PLAIN = Layout(
     "A plain list of fills",
@@ -67,6 +78,7 @@ PLAIN = Layout(
         "fee": "commission|commissions",
         "other_fee": "fee|fees",
         "status": "status",
+        "id": "fill id|execution id",
     },
 )
 LAYOUTS = (TRADOVATE_FILLS, TRADOVATE_ORDERS, TRADOVATE_PERFORMANCE, NINJATRADER, PLAIN)
@@ -74,7 +86,7 @@ LAYOUTS = (TRADOVATE_FILLS, TRADOVATE_ORDERS, TRADOVATE_PERFORMANCE, NINJATRADER
 
 def read_account(document: Document, *, options: Options = DEFAULTS) -> list[Reading]:
     """One reading an account, keyed by its name."""
-    table = _filled(Table.from_csv(document, LAYOUTS, options))
+    table = _without_repeats(_filled(Table.from_csv(document, LAYOUTS, options)))
     names = table.texts("account", required="account" in table)
     accounts = choose(document, groups(names), options.account, "--account")
     if options.balance is not None and len(accounts) > 1:
@@ -99,6 +111,8 @@ def read_account(document: Document, *, options: Options = DEFAULTS) -> list[Rea
 
 def _filled(table: Table) -> Table:
     """Without the orders that never traded. One that was cancelled may have filled in part."""
+    inactive = np.array([text.lower() == "false" for text in table.texts("active")])
+    table.refuse(inactive, "active", "marks a fill that may not stand. If not, delete the row")
     if "status" not in table:
         return table
     is_filled = np.array(["filled" in text.lower() for text in table.texts("status")])
@@ -109,6 +123,14 @@ def _filled(table: Table) -> Table:
     if not len(table):
         raise table.document.error("none of its orders was filled.")
     return table
+
+
+def _without_repeats(table: Table) -> Table:
+    """Exports that overlap and were pasted together hold some fills twice, under one id."""
+    fields = ("id", "account", "symbol", "side", "quantity", "price", "time")
+    rows = list(zip(*map(table.texts, fields), strict=True))
+    first = {cells: row for row, cells in reversed(list(enumerate(rows)))}
+    return table.only(not cells[0] or first[cells] == row for row, cells in enumerate(rows))
 
 
 def _from_pairs(
@@ -155,11 +177,14 @@ def _fills(table: Table, times: list[datetime]) -> list[Fill]:
             paid = table.numbers(field)
             # Some brokers write every cost as negative. Among positive ones, it is a rebate.
             fees = np.nan_to_num(fees) + (paid if (paid > 0).any() else -paid)
+    has_decimals = "decimal_price" in table and table.fractional("price").any()
+    prices = table.prices("decimal_price" if has_decimals else "price")
+    table.refuse(prices == 0, "price", "is not a price that was traded")
     columns = zip(
         times,
         table.texts("symbol", required=True),
         (sides * np.abs(sizes)).tolist(),
-        table.numbers("price").tolist(),
+        prices.tolist(),
         known(fees),
         table.words("closes", CLOSES),
         strict=True,

@@ -75,6 +75,7 @@ PLAIN = Layout(
         "bid": "bid",
         "ask": "ask",
         "code": "code|condition",
+        "multiplier": "multiplier",
     },
 )
 LAYOUTS = (BARCHART, UNUSUAL_WHALES, PLAIN)
@@ -157,7 +158,8 @@ def _premiums(table: Table) -> Floats:
         return table.amounts("premium")
     if "price" not in table or "size" not in table:
         raise table.document.error("it needs a column named premium, or both price and size.")
-    return np.round(table.amounts("price") * table.amounts("size") * 100, 2)
+    multiplier = table.amounts("multiplier") if "multiplier" in table else 100
+    return np.round(table.amounts("price") * table.amounts("size") * multiplier, 2)
 
 
 def _sides(table: Table, premiums: Floats) -> list[Side] | None:

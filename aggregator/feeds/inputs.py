@@ -5,7 +5,7 @@ import json
 import math
 import unicodedata
 from datetime import datetime, tzinfo
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Meta, Struct
@@ -21,6 +21,14 @@ LARGEST = 1e15  # no real figure is as large, and products of smaller ones stay 
 Positive = Annotated[float, Meta(gt=0, lt=LARGEST)]
 DateOrder = Literal["mdy", "dmy"]
 Session = Literal["eth", "rth"]
+DecimalMark = Literal["point", "comma"]
+Impact = Literal["low", "medium", "high"]
+_CHOICES = {
+    "date_order": (None, *get_args(DateOrder)),
+    "decimal": (None, *get_args(DecimalMark)),
+    "session": get_args(Session),
+    "min_impact": get_args(Impact),
+}
 
 
 class Document(Struct, frozen=True):
@@ -71,7 +79,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     symbol: str | None = None
     source_tz: str | None = None
     date_order: DateOrder | None = None
-    decimal: Literal["point", "comma"] | None = None
+    decimal: DecimalMark | None = None
     spot: Positive | None = None
     future: str | None = None
     carry: Annotated[float, Meta(gt=-1, lt=1)] = 0.0
@@ -83,7 +91,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     balance: Annotated[float, Meta(gt=-LARGEST, lt=LARGEST)] | None = None
     point_values: dict[str, Positive] = {}
     currency: tuple[str, ...] | str = ()
-    min_impact: Literal["low", "medium", "high"] = "low"
+    min_impact: Impact = "low"
 
     def __post_init__(self) -> None:
         try:
@@ -94,6 +102,15 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
             ) from None
         if self.future is not None:
             named_price(self.future)
+        for name, choices in _CHOICES.items():  # a constructor does not check them
+            if getattr(self, name) not in choices:
+                raise BadOption(f"{name} is one of {', '.join(filter(None, choices))}")
+        if any(len(code) != 3 for code in self.currencies()):
+            raise BadOption("A currency is three letters, as in USD")
+
+    def currencies(self) -> list[str]:
+        listed = self.currency if isinstance(self.currency, str) else ",".join(self.currency)
+        return listed.upper().replace(",", " ").split()
 
     def zone(self) -> tzinfo | None:
         return None if self.source_tz is None else ZoneInfo(self.source_tz)

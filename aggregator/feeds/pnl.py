@@ -9,7 +9,7 @@ from importlib.resources import files
 from msgspec import Struct, structs
 
 from aggregator.errors import AggregatorError
-from aggregator.feeds.contracts import product
+from aggregator.feeds.contracts import contract, product
 from aggregator.feeds.inputs import quoted, sentences, significant
 from aggregator.modules import Account, Position
 from aggregator.modules.account import trading_day
@@ -47,17 +47,22 @@ def account_from_fills(
     ordered = sorted(fills, key=lambda fill: fill.at)
     if not ordered:
         raise AggregatorError("An account's day needs at least one fill.")
-    day, symbols = trading_day(ordered[-1].at), dict.fromkeys(fill.symbol for fill in ordered)
+    spellings: dict[str, str] = {}  # the first that was used for each contract
+    names = {
+        symbol: spellings.setdefault(contract(symbol), symbol)
+        for symbol in dict.fromkeys(fill.symbol for fill in ordered)
+    }
+    day, symbols = trading_day(ordered[-1].at), list(spellings.values())
     values = {symbol: _point_value(symbol, point_values or {}) for symbol in symbols}
     account = Account(name=name, currency=currency_of(symbols), trading_day=day)
     books: dict[str, deque[_Lot]] = {symbol: deque() for symbol in symbols}
     gains, fees = [], []
     for fill in ordered:
-        points = _pair(books[fill.symbol], fill)
+        points = _pair(books[names[fill.symbol]], fill)
         if points is None:
             return not_flat_at_start(account)
         if trading_day(fill.at) == day:
-            gains += [gain * values[fill.symbol] for gain in points]
+            gains += [gain * values[names[fill.symbol]] for gain in points]
             fees.append(fill.fee)
     account = with_day(account, gains, fees, balance)
     return structs.replace(

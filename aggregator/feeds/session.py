@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from aggregator.errors import AggregatorError
-from aggregator.feeds.inputs import Session, sentences, significant
+from aggregator.feeds.inputs import Options, Session, sentences, significant
 from aggregator.feeds.times import CHICAGO, NEW_YORK
 from aggregator.modules import Bar, Chart
 from aggregator.modules.account import CME_OPEN, trading_day
@@ -106,6 +106,7 @@ def bar_length(times: Sequence[datetime]) -> timedelta | None:
 def _chart(bars: list[Bar], symbol: str, session: Session, length: timedelta | None) -> Chart:
     if not bars:
         raise AggregatorError("A chart needs at least one bar or trade.")
+    Options(session=session)  # refuses one that is misspelt
     chart = Chart(
         symbol=symbol,
         timeframe=_timeframe(length) if length else None,

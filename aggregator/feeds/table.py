@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from itertools import compress, pairwise
@@ -21,6 +22,8 @@ from aggregator.feeds.times import Ambiguous, date_order, read_date, read_time
 T = TypeVar("T")
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+
+_FRACTION = re.compile(r"\s*\d+'(?:\d+\+?|\d\d[.,]\d+)\s*")
 
 
 class Table:
@@ -113,6 +116,15 @@ class Table:
         if required:
             self.refuse(np.isnan(column), field, "is not a number")
         return column
+
+    def prices(self, field: str) -> Floats:
+        """Treasuries are quoted as 110'165, which must not pass for Swiss thousands."""
+        problem = "may be in 32nds or eighths. Export prices as decimals"
+        self.refuse(self.fractional(field), field, problem)
+        return self.numbers(field)
+
+    def fractional(self, field: str) -> Mask:
+        return np.array(["'" in c and bool(_FRACTION.fullmatch(c)) for c in self.cells(field)])
 
     def amounts(self, field: str, *, required: bool = True) -> Floats:
         column = self.numbers(field, required=required)

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from aggregator.errors import AggregatorError
+from aggregator.feeds.contracts import underlying
 from aggregator.modules import Flow, Trade
 from aggregator.modules.flow import MAX_MEGA_TRADES, MEGA_PREMIUM
 
@@ -34,7 +35,7 @@ class _Sums(NamedTuple):
 
 
 class FlowWindow:
-    """The last `size` trades. Both `add` and `state` take constant amortised time.
+    """The last `size` trades, in `symbol` if one is given, in constant amortised time.
 
     It is a queue made of two stacks of running sums. Nothing is ever subtracted, so no rounding
     error builds up, and the biggest trades are known without a search.
@@ -56,6 +57,8 @@ class FlowWindow:
         premium = trade.premium
         if not 0 <= premium < float("inf"):
             raise AggregatorError("A trade's premium must be a finite number, not negative.")
+        if self._symbol and underlying(trade.symbol) != underlying(self._symbol):
+            return
         if len(self) == self._size:
             self._drop_oldest()
         sums = _Sums(

@@ -60,7 +60,12 @@ CASES = [
     ("flow", "flow/barchart-2026-07-31.csv", rows, {"last": 10**6}),
     ("chart", "bars/ninjatrader-mes-1m.txt", earlier_years, {"symbol": "MES"}),
     ("chart", "bars/databento-es-trades.dbn.zst", dbn_records, {}),
-    ("account", "fills/tradovate-fills.csv", rows, {}),
+    (
+        "account",
+        "fills/tradovate-fills.csv",
+        lambda data, times: rows(data.replace(b"Fill ID", b"x"), times),
+        {},
+    ),
     ("news", "news/cnbc.xml", partial(between, first=b"<item>", last=b"</item>"), {}),
     (
         "calendar",

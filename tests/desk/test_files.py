@@ -164,3 +164,35 @@ def test_two_sources_never_share_a_topic(tmp_path, log):
         write(tmp_path / name, FILLS)
     with followed("account", tmp_path / "a", tmp_path / "b"):
         assert "Two sources hold account/A" in eventually(lambda: log("feed.failed"))[0]
+
+
+def test_several_accounts_and_then_one_with_no_name(served, tmp_path):
+    file = tmp_path / "fills.csv"
+    write(file, FILLS + SECOND_ACCOUNT)
+    with Process([*COMMAND, "publish", "account", file, "--follow"], served.env):
+        eventually(lambda: len(served.snapshot().topics) == 2)
+        write(file, "time,symbol,side,quantity,price\n2026-03-02T15:00:00Z,ESH6,buy,1,5000\n")
+        eventually(lambda: set(served.snapshot().topics) == {"account"})
+
+
+def test_deleting_the_newest_export_does_not_bring_back_an_older_one(tmp_path, log):
+    write(tmp_path / "fills1.csv", FILLS + SECOND_ACCOUNT)
+    write(tmp_path / "fills2.csv", FILLS, LONG_AGO + 1)
+    with followed("account", tmp_path / "fills*.csv") as held:
+        eventually(lambda: held)
+        (tmp_path / "fills2.csv").unlink()
+        assert "fills1.csv is older" in eventually(lambda: log("feed.failed"))[0]
+        assert set(held) == {"account/A"}
+
+
+def test_saving_the_same_forming_bar_again_does_not_make_it_younger(tmp_path, log):
+    file = tmp_path / "bars.csv"
+    rows = "".join(f"{LONG_AGO - back},1,1,1,1\n" for back in (3660, 60))
+    write(file, f"time,open,high,low,close\n{rows}")
+    with followed("chart", file, symbol="ES") as held:
+        eventually(lambda: held)
+        file.unlink()
+        eventually(lambda: log("feed.failed"))
+        write(file, f"time,open,high,low,close\n{rows}", LONG_AGO + 600)
+        eventually(lambda: log("feed.recovered"))
+        assert held["chart"].as_of.timestamp() == LONG_AGO

@@ -91,3 +91,53 @@ def test_pnl_is_the_cash_flow_plus_the_cost_of_what_is_open(trades):
     cost = sum(position.quantity * position.avg_price for position in account.positions)
     assert account.day_pnl == pytest.approx(50 * (cost - sum(q * p for q, p in trades)), abs=0.01)
     assert sum(position.quantity for position in account.positions) == sum(q for q, _ in trades)
+
+
+PLAIN = "time,symbol,side,quantity,price,fill id\n"
+
+
+def round_trip(bought, sold, symbols=("ZNH7", "ZNH7")):
+    return (
+        f"{PLAIN}2026-03-02T15:00:00Z,{symbols[0]},buy,1,{bought},1\n"
+        f"2026-03-02T15:01:00Z,{symbols[1]},sell,1,{sold},2\n"
+    )
+
+
+@pytest.mark.parametrize("price", ["110'165", "114'16", "110'16.5", "110'16+", "450'2"])
+def test_a_price_in_fractions_is_never_read_as_thousands(price):
+    with pytest.raises(AggregatorError, match="32nds"):
+        read("account", round_trip(price, price))
+    with pytest.raises(AggregatorError, match="32nds"):
+        read("chart", f"time,price,size\n2026-03-02T15:00:00Z,{price},1\n", symbol="ZN")
+
+
+def test_swiss_thousands_with_decimals_are_read():
+    assert state("account", round_trip("6'000.25", "6'001.25", ["ESH7"] * 2)).day_pnl == 50
+
+
+def test_tradovates_decimal_price_stands_in_for_its_32nds():
+    fills = (
+        "_timestamp,Contract,B/S,Quantity,Price,_price,_active\n"
+        "2026-03-02T15:00:00Z,ZNH7,Buy,1,110'165,110.515625,true\n"
+        "2026-03-02T15:01:00Z,ZNH7,Sell,1,110'200,110.625,true\n"
+    )
+    assert state("account", fills).day_pnl == 109.38
+    with pytest.raises(AggregatorError, match="may not stand"):
+        read("account", fills.replace("true", "false"))
+
+
+@pytest.mark.parametrize("other", ["ESH27", "ES 03-27", "ES MAR27", "/ESH2027"])
+def test_two_spellings_are_one_contract(other):
+    account = state("account", round_trip(6000, 6010, ("ESH7", other)))
+    assert (account.day_pnl, account.positions) == (500, ())
+    assert len(state("account", round_trip(6000, 6010, ("ESM7", other))).positions) == 2
+
+
+def test_a_fill_that_is_listed_twice_under_one_id_counts_once():
+    fills = round_trip(110, 111)
+    assert state("account", fills + fills.removeprefix(PLAIN)) == state("account", fills)
+
+
+def test_a_price_of_zero_is_refused():
+    with pytest.raises(AggregatorError, match="not a price"):
+        read("account", round_trip(0, 110))

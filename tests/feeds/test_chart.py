@@ -113,3 +113,16 @@ def test_dbn_whole_and_cut_short():
     for cut in [plain[:-7], plain[:20], *(packed[:end] for end in range(4, len(packed), 13))]:
         with pytest.raises(AggregatorError):
             read("chart", cut)
+
+
+def test_only_a_daily_bar_may_close_outside_its_range():
+    bars = "time,open,high,low,close\n2026-03-02T15:00:00Z,11,14,10,12\n{},11,14,10,15\n"
+    assert state("chart", bars.format("2026-03-03T15:00:00Z"), symbol="ES").last_price == 15
+    with pytest.raises(AggregatorError, match="outside the bar's range"):
+        read("chart", bars.format("2026-03-02T15:05:00Z"), symbol="ES")
+
+
+@pytest.mark.parametrize("options", [{"session": "RTH"}, {"decimal": "."}, {"currency": "US"}])
+def test_a_misspelt_option_is_refused_in_python_too(options):
+    with pytest.raises(AggregatorError, match=r"one of|three letters"):
+        read("chart", BARS, symbol="ES", **options)

@@ -69,3 +69,15 @@ def test_a_huge_trade_leaves_no_rounding_error_behind():
     for premium in (1e17, 0.1, 0.2):
         window.add(Trade(symbol="X", premium=premium, right="call"))
     assert window.state().call_premium == 0.3
+
+
+def test_a_window_for_one_underlying_leaves_out_the_others():
+    window = FlowWindow(5, symbol="SPX")
+    for symbol in ("QQQ", "SPXW"):
+        window.add(Trade(symbol=symbol, premium=100, right="call"))
+    assert (window.state().trade_count, window.state().call_premium) == (1, 100)
+
+
+def test_a_multiplier_column_prices_options_on_futures():
+    trades = "time,symbol,type,price,size,multiplier\n2026-03-02T15:00:00Z,ES,call,5,1000,50\n"
+    assert state("flow", trades).call_premium == 250_000

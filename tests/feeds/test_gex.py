@@ -119,3 +119,14 @@ def test_zero_gamma_is_the_nearest_crossing_of_a_fine_grid(contracts):
         years, strike=strike, is_call=is_call, open_interest=interest, iv=iv
     ).zero_gamma
     assert (math.inf if found is None else abs(found - 100)) == pytest.approx(nearest, abs=0.011)
+
+
+def test_a_log_of_chains_is_not_added_up():
+    later = CHAIN.partition("\n")[2].replace("14:30", "14:35")
+    with pytest.raises(AggregatorError, match=r"line 4.*only the newest chain"):
+        read("gex", CHAIN + later)
+
+
+def test_a_spot_far_from_the_files_own_is_pointed_out():
+    assert "own spot, which its greeks are for, is 5,010.5" in state("gex", CBOE, spot=6800).note
+    assert "own spot" not in state("gex", CBOE, spot=5012).note
