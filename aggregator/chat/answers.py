@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from aggregator.chat.threads import Context
 from aggregator.errors import AggregatorError
-from aggregator.prompt.drawing import FENCE, decode_drawing, prices_in
+from aggregator.prompt.drawing import FENCE, claims_in, decode_drawing
 from aggregator.prompt.figures import check_figures
-from aggregator.text import price
 
 # Links and images stay as they were written: a headline could have talked the model into them.
 _MARKDOWN = (
@@ -53,6 +52,8 @@ def _nodes(parent: SyntaxTreeNode, context: Context | None) -> list[Node | str]:
             nodes.append(Node("pre", [node.content]))
         elif node.type == "code_inline":
             nodes.append(Node("code", [node.content]))
+        elif node.type == "em" and nodes and str(nodes[-1])[-1:].isdigit():  # 5*3*2 is not 532
+            nodes += [node.markup, *_nodes(node, context), node.markup]
         else:
             start = node.attrs.get("start")
             nodes.append(Node(node.tag or "span", _nodes(node, context), start))
@@ -68,10 +69,10 @@ def _drawing(block: str, context: Context | None) -> Node:
         )
     unmatched = []
     if context:
-        listed = "\n".join(map(price, prices_in(drawing)))
+        listed = "\n".join(claims_in(drawing))
         figures = check_figures(listed, context.markdown, "en")
         unmatched = [listed[found.start : found.end] for found in figures if not found.source]
-    return Node("drawing", data={"drawing": drawing, "unmatched": unmatched})
+    return Node("drawing", data={"drawing": drawing, "unmatched": list(dict.fromkeys(unmatched))})
 
 
 def _leaves(node: Node) -> Iterator[tuple[Node | None, int, str]]:
@@ -95,7 +96,8 @@ def _mark_figures(root: Node, context: Context) -> None:
         while figures and figures[-1].start < end:
             figure = figures[-1]
             first, last = max(figure.start, at), min(figure.end, end)
-            pieces += [whole[at:first], Node("figure", [whole[first:last]], figure.source)]
+            source = figure.source and f"{figure.origin}\n{figure.source}"
+            pieces += [whole[at:first], Node("figure", [whole[first:last]], source)]
             at = last
             if figure.end > end:  # as in **1.8** billion
                 break

@@ -92,7 +92,13 @@ class Api:
         }
 
     async def _save_setup(self, request: Request) -> object:
-        save_options(self.settings_folder, await _options(request))
+        # Only what was changed, or an engine that is merely the default would be saved as a choice.
+        given, named = await _options(request), await request.json()
+        changes = {
+            name: getattr(given, name) for name in Options.__struct_fields__ if name in named
+        }
+        stored = load_options(self.settings_folder)
+        save_options(self.settings_folder, msgspec.structs.replace(stored, **changes))
         return await self._setup(request)
 
     async def _models(self, request: Request) -> object:

@@ -74,7 +74,9 @@ class Exchange(Struct):
     reply: Reply
 
     def turns(self) -> list[Turn]:
-        answer = [Turn("assistant", self.reply.text)] if self.reply.text.strip() else []
+        # Or the model would take "The call wall is 5,4" for what it had meant to say.
+        ending = "" if self.reply.status == "complete" else " [This reply was cut off here.]"
+        answer = [Turn("assistant", self.reply.text + ending)] if self.reply.text.strip() else []
         return [Turn("user", self.question), *answer]
 
 

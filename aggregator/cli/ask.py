@@ -11,7 +11,7 @@ from aggregator.cli.settings import Settings, with_settings
 from aggregator.errors import AggregatorError
 
 if TYPE_CHECKING:
-    from aggregator.chat.threads import Exchange, Reply
+    from aggregator.chat.threads import Reply
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model must not drive the terminal
 
@@ -78,7 +78,10 @@ def command(
         run_until_stopped(assistant.answer(exchange, options, _Printer(exchange.reply)))
     finally:
         assistant.client.close()
-    _conclude(exchange)
+    # Without its flags, the next question could go to another engine than this one did.
+    same = {**flags, "scripting": scripting, "texts": texts, "data_dir": data_dir, "thread": name}
+    words = ((f"--{flag.replace('_', '-')}", str(value)) for flag, value in same.items() if value)
+    _conclude(exchange.reply, " ".join(map(shlex.join, words)))
 
 
 def _head(file: str, size: int) -> bytes:
@@ -102,13 +105,12 @@ class _Printer:
         self._printed = len(reply.text)
 
 
-def _conclude(exchange: "Exchange") -> None:
-    reply, thread = exchange.reply, f"--thread {shlex.quote(exchange.thread)}"
+def _conclude(reply: "Reply", flags: str) -> None:
     if reply.text:
         click.echo()
     if reply.status not in ("complete", "cut") or not reply.context:
         raise AggregatorError(
-            f"{reply.error or 'Stopped.'} The question is saved: ask again with {thread} --retry"
+            f"{reply.error or 'Stopped.'} The question is saved: ask again with {flags} --retry"
         )
     notes = [reply.context.model]
     if reply.usage and reply.usage.input_tokens:
@@ -118,4 +120,4 @@ def _conclude(exchange: "Exchange") -> None:
         notes.append(f"earlier turns left out: {reply.context.dropped_turns}")
     if reply.status == "cut":
         notes.append("the reply was cut short (see --reply-tokens)")
-    click.echo(f"[{'; '.join(notes)}; continue with {thread}]", err=True)
+    click.echo(f"[{'; '.join(notes)}; continue with {flags}]", err=True)

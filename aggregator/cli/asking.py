@@ -32,7 +32,7 @@ language_option = click.option(
     "--language",
     metavar="CODE",
     callback=_language,
-    help="The reply language: en (default), fr, es, it, zh-Hans, ru or ar.",
+    help="Reply language: en, fr, es, it, zh-Hans, ru or ar. Default: en (`ask`: as saved).",
 )
 scripting_option = click.option(
     "--scripting",

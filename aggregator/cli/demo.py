@@ -12,7 +12,7 @@ def command(keep: bool) -> None:
     from aggregator.cli.logs import set_up_logs
     from aggregator.cli.signals import run_until_stopped
 
-    set_up_logs("warning")
+    set_up_logs("error")
     run_until_stopped(_demo(keep))
 
 

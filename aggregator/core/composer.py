@@ -130,7 +130,8 @@ def _title(second: float, zone: tzinfo) -> str:
 
 def _blank(shelf: Shelf, sentence: str) -> Iterator[str]:
     if any(topic.update is not None for topic in shelf.topics.values()):
-        yield f"{sentence.removesuffix('.')} under the requested key. Others are, but are left out."
+        rest = f"Ask for all of {shelf.module.name} to see the open ones."
+        yield f"{sentence.removesuffix('.')} under the requested key. {rest}"
         return
     yield sentence
     if not shelf.reported:

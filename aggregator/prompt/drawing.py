@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from aggregator.errors import AggregatorError
+from aggregator.text import number, price
 
 FENCE = "senz-viz"
 
@@ -105,10 +106,11 @@ def decode_drawing(block: str) -> Drawing:
         raise AggregatorError(str(error)) from None
 
 
-def prices_in(drawing: Drawing) -> list[float]:
-    """The prices that it draws, from the highest."""
-    rows = (*getattr(drawing, "levels", ()), *getattr(drawing, "rows", ()))
-    prices = {row.price for row in rows}
+def claims_in(drawing: Drawing) -> list[str]:
+    """Its prices and bar values as text, each after its label, for the figure check."""
+    claims = [f"{bar.label}: {number(bar.value)}" for bar in getattr(drawing, "bars", ())]
+    claims += [f"{row.label}: {price(row.price)}" for row in getattr(drawing, "levels", ())]
+    claims += [price(row.price) for row in getattr(drawing, "rows", ())]
     for candle in getattr(drawing, "candles", ()):
-        prices |= {candle.open, candle.high, candle.low, candle.close}
-    return sorted(prices, reverse=True)
+        claims += map(price, (candle.open, candle.high, candle.low, candle.close))
+    return claims

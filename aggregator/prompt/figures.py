@@ -15,7 +15,7 @@ from msgspec import Struct
 
 CONTEXT = 80  # characters searched for a label; the bound keeps the check linear
 SMALLEST_BARE_PRICE = 100  # a smaller whole number is taken for a count
-YEARS = range(1900, 2100)
+YEARS = range(1900, 2040)
 ROUNDING = Decimal("0.05")  # the most that rounding may change; twice that after "about"
 
 
@@ -25,6 +25,7 @@ class Figure(Struct, frozen=True):
     start: int
     end: int
     source: str | None
+    origin: str = ""  # the source's section, subject and age, which the line alone does not show
 
 
 def _words(pattern: str) -> str:
@@ -138,7 +139,7 @@ _LOSS = _search(
 )
 _GAIN = _search(
     _words(
-        r"profit\w*|gain\w*|up|positi[fv]\w*|bénéfice|ganancia|guadagno|прибыл\w+|положительн\w+"
+        r"profit\w*|gain\w*|made|earned|up|positi[fv]\w*|bénéfice|ganancia|guadagno|прибыл\w+|положительн\w+"
         r"|盈利|浮盈|ربح\w*|موجب\w*"
     )
 )
@@ -147,6 +148,8 @@ _CLAUSE_END = re.compile(r"[,;，；؛、(（]")
 _DOT_GROUPS = _search(_words("el|los|del|en|está|il|di|è|della"))  # Spanish or Italian
 _SHARED_WORD = re.compile(r"[a-z]{3,}")
 _COUNT = re.compile(r"(?:vol|volume|delta|size|[Tt]rades:|more\):|Long|Short|\d of) $")
+_AGE = re.compile(r"(?:Feed .*: )?As of ")
+_OPPOSITES = {"high": "low", "low": "high"}
 _DISTANCE = (" above", " below")
 
 
@@ -179,6 +182,7 @@ class _Source(Struct, frozen=True):
     words: frozenset[str]
     position: int
     line: str
+    origin: str
 
 
 class _Context(Struct, frozen=True):
@@ -211,7 +215,8 @@ def check_figures(answer: str, snapshot_markdown: str, language: str) -> list[Fi
             continue
         best = max(_matches(number, context, sources), key=lambda pair: pair[0], default=None)
         if best or number.unit == "$" or number.readings[0].size not in in_names:
-            figures.append(Figure(number.start, number.end, best[1] if best else None))
+            found = (best[1].line, best[1].origin) if best else (None, "")
+            figures.append(Figure(number.start, number.end, *found))
     return figures
 
 
@@ -257,7 +262,7 @@ def _read_snapshot(markdown: str) -> tuple[list[_Source], set[Decimal]]:
     """Its figures by size, and the numbers that are only part of a name, as in "Fib 61.8"."""
     sources: list[_Source] = []
     in_names = set()
-    for line in markdown.splitlines():
+    for line, origin in _lines(markdown):
         plain = line.translate(_PLAIN)
         heading = plain.partition(": ")[0] if ": " in plain else ""
         is_bar = " O " in plain and not heading
@@ -287,9 +292,22 @@ def _read_snapshot(markdown: str) -> tuple[list[_Source], set[Decimal]]:
                     ),
                     position=len(sources),
                     line=line,
+                    origin=origin,
                 )
                 sources.append(source)
     return sorted(sources, key=_size), in_names
+
+
+def _lines(markdown: str) -> Iterator[tuple[str, str]]:
+    """Each line, with its heading and its block's lines up to the last that gives an age."""
+    for section in re.split(r"\n(?=## )", markdown):
+        heading, dated = section.partition("\n")[0], []
+        for block in section.split("\n\n"):
+            lines = block.splitlines()
+            if ages := [index for index, line in enumerate(lines) if _AGE.match(line)]:
+                dated = [ln for ln in lines[: ages[-1] + 1] if not ln.startswith(("Note: ", "#"))]
+            origin = "\n".join([heading, *dated])
+            yield from ((line, origin) for line in lines)
 
 
 def _size(source: _Source) -> Decimal:
@@ -331,7 +349,7 @@ def _is_price_like(number: _Number, context: _Context) -> bool:
 
 def _matches(
     number: _Number, context: _Context, sources: list[_Source]
-) -> Iterator[tuple[tuple[object, ...], str]]:
+) -> Iterator[tuple[tuple[object, ...], _Source]]:
     """Each line that the figure may be quoting, after its rank."""
     for reading in number.readings:
         reach = reading.size * ROUNDING * 3  # further than anything that rounds to it
@@ -348,11 +366,13 @@ def _matches(
                     -error,
                     -source.position,
                 )
-                yield rank, source.line
+                yield rank, source
 
 
 def _is_same_kind(number: _Number, context: _Context, source: _Source) -> bool:
     if context.subject in _NAMES and context.subject not in source.labels:
+        return False
+    if source.labels & _OPPOSITES.keys() == {_OPPOSITES.get(context.subject or "")}:
         return False
     if (number.sign or (context.direction if source.is_signed else 0)) * source.sign < 0:
         return False

@@ -57,3 +57,34 @@ def test_half_a_drawing_is_malformed_only_once_the_answer_has_ended():
 def test_deep_nesting_loses_no_text():
     for answer in ("> " * 300 + "core", "*a " * 2000 + "core" + " b*" * 2000):
         assert "core" in text(answer_tree(answer, CONTEXT))
+
+
+def test_a_drawings_labels_and_bars_are_checked():
+    levels = '{"type":"levels","levels":[{"price":5321.4,"label":"Put wall"}]}'
+    bars = '{"type":"bars","bars":[{"label":"GEX","value":1.84e9},{"label":"Wall","value":5999}]}'
+    tree = answer_tree(f"```senz-viz\n{levels}\n```\n```senz-viz\n{bars}\n```", CONTEXT)
+    assert [node.data["unmatched"] for node in found(tree, "drawing")] == [["5,321.40"], ["5,999"]]
+
+
+def test_a_source_comes_with_its_subject_and_age():
+    markdown = (
+        "## Gamma\nOptions data for SPX.\nAs of 09:00:00 EST (20 h ago). STALE\nNote: x\n"
+        "- Spot: 5,321.40\n\n"
+        "Options data for NDX.\nAs of 05:00:00 EST (1 s ago)\n- Spot: 21,000.25\n"
+    )
+    context = msgspec.structs.replace(CONTEXT, markdown=markdown)
+    old, live = found(answer_tree("5,321.40 and 21,000.25", context), "figure")
+    assert old.data == markdown.replace("Note: x\n", "").partition("\n\n")[0]
+    assert "STALE" not in live.data
+    assert "NDX" in live.data
+
+
+def test_a_swapped_high_and_low_and_a_loss_called_a_gain_are_marked():
+    markdown = "## A\n- Session: high 5,347.75; low 5,332.25\n- Day P&L: -412.50\n"
+    context = msgspec.structs.replace(CONTEXT, markdown=markdown)
+    answer = "The high is 5,332.25. The low is 5,332.25. You made 412.50."
+    assert [matched for _, matched in figures(answer, context)] == [False, True, False]
+
+
+def test_a_product_keeps_its_asterisks():
+    assert text(answer_tree("5*3*2 is *thirty*", CONTEXT)) == "5*3*2 is thirty"

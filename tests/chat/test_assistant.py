@@ -103,7 +103,8 @@ async def test_a_broken_stream_keeps_what_arrived(ask, engine, name, fault):
     assert (reply.status, reply.text) == ("failed", "Half an ")
     assert "broke off" in reply.error
     await ask(name, "second")
-    assert engine.turns() == [("user", "first"), ("assistant", "Half an "), ("user", "second")]
+    half = ("assistant", "Half an  [This reply was cut off here.]")
+    assert engine.turns() == [("user", "first"), half, ("user", "second")]
 
 
 @each_protocol

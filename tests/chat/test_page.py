@@ -250,3 +250,19 @@ def test_setting_up_from_nothing_in_a_narrow_arabic_panel(no_keys, page, engine,
     assert "Reply in Arabic" in engine.system()
     assert engine.asked[0]["options"]["num_ctx"] == 6000
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_figure_from_stale_data_does_not_look_live(page, engine, publish):
+    publish(Gex(symbol="SPX", spot=5321.4), as_of=datetime.now(UTC) - timedelta(hours=20))
+    engine.steps = ["SPX is at 5,321.40 right now."]
+    ask(page)
+    finished(page).locator(".matched.old").focus()
+    expect(page.get_by_role("tooltip")).to_contain_text("(20 h ago). STALE")
+
+
+def test_a_server_that_hangs_leaves_no_old_data_on_show(page):
+    page.get_by_role("button", name="View live context").click()
+    expect(page.locator("#markdown")).to_contain_text("5,321.40")
+    page.route("**/api/**", lambda route: None)
+    expect(page.locator("#markdown")).not_to_contain_text("5,321.40")
+    expect(page.locator("#strip")).not_to_contain_text("fresh")

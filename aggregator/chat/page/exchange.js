@@ -3,7 +3,7 @@
 import { $, html } from "./dom.js";
 import { draw } from "./drawings.js";
 import { count, moment, t } from "./language.js";
-import { contextLine } from "./live.js";
+import { contextLine, isDoubtful } from "./live.js";
 
 const TAGS = /^(div|p|ul|ol|li|blockquote|h[1-6]|strong|em|s|code|br|hr|table|thead|tbody|tr|th|td)$/;
 const UNMATCHED_SHOWN = 6;
@@ -30,7 +30,7 @@ function build(node) {
     return html("figure", {},
       drawing.title && html("figcaption", {}, drawing.title),
       draw(drawing),
-      unmatched.length > 0 && html("small", { title: unmatched.join(" · ") }, t("unmatched"), ": ", listed));
+      unmatched.length > 0 && html("small", { title: unmatched.join(" · "), dir: document.dir }, t("unmatched"), ": ", listed));
   }
   return TAGS.test(tag) ? html(tag, { start: data }, children) : children;
 }
@@ -40,7 +40,7 @@ function figure(children, source) {
     const tip = $("source");
     tip.replaceChildren(
       html("small", {}, t(source ? "matched" : "unmatched")),
-      source ? html("code", { dir: "ltr" }, source) : "",
+      source ? html("code", { dir: "ltr" }, source.split(/(?<=\n)/).map(contextLine)) : "",
     );
     tip.hidden = false;
     const { left, top, bottom } = target.getBoundingClientRect();
@@ -49,7 +49,7 @@ function figure(children, source) {
   };
   const hide = () => ($("source").hidden = true);
   return html("bdi", {
-    class: source ? "matched" : "unmatched",
+    class: source ? `matched${isDoubtful(source) ? " old" : ""}` : "unmatched",
     tabindex: 0,
     "aria-describedby": "source",
     mouseenter: show, focus: show, mouseleave: hide, blur: hide,

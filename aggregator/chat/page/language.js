@@ -10,7 +10,8 @@ export const t = (key, values = {}) =>
 export const count = (number) => number.toLocaleString(language, { numberingSystem: "latn" });
 export const moment = (time) =>
   new Date(time).toLocaleString(language, {
-    month: "short", day: "numeric", hour: "numeric", minute: "2-digit", numberingSystem: "latn",
+    month: "short", day: "numeric", hour: "numeric", minute: "2-digit", timeZoneName: "short",
+    numberingSystem: "latn",
   });
 
 // Without a saved language, the browser's.

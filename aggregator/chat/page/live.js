@@ -5,12 +5,15 @@ import { t } from "./language.js";
 import { call } from "./server.js";
 
 const POLL_MS = 1000;
+const PATIENCE_MS = 4000; // a server that hangs must not leave old data looking live
+
+const poll = (path) => call("GET", path, { signal: AbortSignal.timeout(PATIENCE_MS) });
 
 const chip = (name, state, title) =>
   html("li", { class: state, title }, html("bdi", {}, name), " ", html("b", {}, t(state)));
 
 async function refreshStrip() {
-  const chips = await call("GET", "status").then(
+  const chips = await poll("status").then(
     ({ error, modules }) =>
       error
         ? [chip(t("aggregator"), "unreachable", error), html("li", { class: "hint" }, t("startIt"))]
@@ -23,7 +26,7 @@ async function refreshStrip() {
 
 async function refreshContext() {
   if ($("live").hidden) return;
-  const markdown = await call("GET", "context").catch((error) => error.message);
+  const markdown = await poll("context").catch((error) => error.message);
   // Line by line, so that a selection in the lines that stay the same survives.
   const view = $("markdown");
   const lines = markdown.split(/(?<=\n)/);
@@ -36,8 +39,10 @@ async function refreshContext() {
   while (view.children.length > lines.length) view.lastChild.remove();
 }
 
+export const isDoubtful = (text) => /STALE|Publisher silent/.test(text);
+
 export function contextLine(line) {
-  const doubtful = /STALE|Publisher silent/.test(line) ? "doubtful" : null;
+  const doubtful = isDoubtful(line) ? "doubtful" : null;
   return html("span", { class: line.startsWith("#") ? "heading" : doubtful }, line);
 }
 

@@ -154,6 +154,8 @@ $("question").onkeydown = (event) => {
   event.preventDefault();
   $("composer").requestSubmit();
 };
+// The draft's text survives a reload, but its screenshots are too large to keep.
+addEventListener("beforeunload", (event) => attached.length && event.preventDefault());
 document.onpaste = (event) => attach(event.clipboardData.files);
 document.ondrop = (event) => {
   if (event.dataTransfer.files.length) event.preventDefault();

@@ -13,7 +13,7 @@ export async function loadSetup() {
 }
 
 export async function saveOptions(changes) {
-  setup = await call("PUT", "setup", { body: { ...setup.options, ...changes } });
+  setup = await call("PUT", "setup", { body: changes });
 }
 
 export function showChoice() {
