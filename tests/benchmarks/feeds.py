@@ -4,7 +4,6 @@ Each sample is read at 1, 5 and 10 times its size, the sizes taking turns within
 command fails if ten times the data costs over twenty times as much; quadratic would be 100.
 """
 
-import csv
 import json
 import re
 import statistics
@@ -110,11 +109,6 @@ def peak_bytes(work):
     return peak
 
 
-def split_csv():
-    with (SAMPLES / SPX).open(newline="") as file:
-        return list(csv.reader(file))
-
-
 def main():
     if not SAMPLES.exists():
         sys.exit("This needs the sample files in ../shared/samples.")
@@ -133,8 +127,6 @@ def main():
         growth = times[1:] + [peak / peaks[0] for peak in peaks[1:]]
         print(f"| {name} | {' | '.join(f'{each:.1f}' for each in growth)} |", flush=True)
         worst = max(worst, *growth)
-    _, ratio = ratios([split_csv, lambda: read("gex", (SAMPLES / SPX).read_bytes(), {})], 31)
-    print(f"\nThe SPX chain, file to state: {ratio:.2f} times list(csv.reader(file))")
     sys.exit("Growth is not linear." if worst > WORST_GROWTH else 0)
 
 

@@ -57,6 +57,13 @@ def test_no_aggregator_is_one_line_with_the_remedy(command):
     assert "aggregator serve" in one_line(run(command))
 
 
+def test_snapshot_imports_no_extra(served):
+    imported = served.run("snapshot", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "msgspec" in imported
+    for heavy in ("numpy", "httpx", "starlette", "anthropic", "openai", "structlog"):
+        assert heavy not in imported
+
+
 def test_bad_usage_exits_2():
     assert {run(*args).returncode for args in (["dance"], ["snapshot", "gex"])} == {2}
 
