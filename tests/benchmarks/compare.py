@@ -80,20 +80,21 @@ def redis_server():
         yield RedisStore(port)
 
 
-def timings(call, count, every_s=0.0):
+def timings(call, count, every_s=0.0, prepare=lambda: None):
     found, due = [], time.perf_counter()
     for _ in range(count):
         if every_s:
             due += every_s
             time.sleep(max(0, due - time.perf_counter()))
+        prepare()
         began = time.perf_counter()
         call()
         found.append(time.perf_counter() - began)
     return found
 
 
-def median(call, count=1000, every_s=0.0):
-    return statistics.median(timings(call, count, every_s))
+def median(call, count=1000, *args, **options):
+    return statistics.median(timings(call, count, *args, **options))
 
 
 def p99_beside_load(call, *load):
@@ -181,6 +182,40 @@ def compare(rounds, wanted):
                 ("Redis MGET, decode", "≤ 1.3", partial(median, store.fetch)),
                 ("bare REQ/REP echo", "≤ 2.2", partial(median, round_trip)),
             )
+
+            def publish_all():
+                client.confirm([bus.publish(state) for state in STATES.values()])
+
+            def set_all():
+                for name, state in STATES.items():
+                    store.set(name, state)
+
+            row(
+                "harder",
+                "`snapshot().markdown`, all six states just replaced",
+                partial(median, ask, 300, prepare=publish_all),
+                (
+                    "Redis MGET, decode, render",
+                    "",
+                    partial(median, store.markdown, 300, prepare=set_all),
+                ),
+            )
+            row(
+                "harder",
+                "`snapshot().topics`, decoded",
+                partial(median, lambda: dict(client.snapshot().topics)),
+                ("Redis MGET, decode", "", partial(median, store.fetch)),
+            )
+            row(
+                "harder",
+                "caller's time in `publish()` of gex, at 50 Hz",
+                partial(median, partial(bus.publish, STATES["gex"]), 50, 0.02),
+                (
+                    "Redis SET",
+                    "",
+                    partial(median, partial(store.set, "gex", STATES["gex"]), 50, 0.02),
+                ),
+            )
             canned = stack.enter_context(peer("canned", canned_address := free_address()))
             reply = f'{{"ok":true,"snapshot":{client.snapshot().to_json().decode()}}}'
             print(reply, file=canned.popen.stdin, flush=True)
@@ -253,7 +288,8 @@ def compare(rounds, wanted):
 
     chain = SAMPLES / "chains" / "cboe-spx-2024-01-07.csv"
     if not chain.exists():
-        print(f"(The chain is not measured: {chain} is missing.)")
+        if not wanted or "chain" in wanted:
+            print(f"(The chain is not measured: {chain} is missing.)")
         return
 
     def read_rows():
@@ -305,7 +341,7 @@ def footprint():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    names = ["snapshot", "after", "publish", "load", "ingest", "chain", "footprint"]
+    names = ["snapshot", "after", "publish", "harder", "load", "ingest", "chain", "footprint"]
     parser.add_argument("--only", nargs="+", choices=names)
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
