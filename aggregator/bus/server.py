@@ -278,9 +278,11 @@ class Aggregator:
             if closed := seen.count(zmq.EVENT_DISCONNECTED):
                 reason = "normal when one exits; also a network fault, or a frame too large (8 MiB)"
                 self._log("info", "publisher.disconnected", connections=closed, reason=reason)
-            if zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL in seen:
+            # A peer without keys may see the mismatch first, and then it only hangs up.
+            hung_up = self._gate and zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL in seen
+            if hung_up or zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL in seen:
                 reason = (
-                    "the peer has no key, or a wrong server key"
+                    "the peer has no key or a wrong server key, or it hung up"
                     if self._gate
                     else "the peer uses keys and this aggregator does not"
                 )

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from socket import create_connection
 
 import pytest
 import zmq
@@ -102,6 +103,11 @@ def test_a_plain_socket_cannot_publish_to_a_keyed_aggregator(served, raw, as_):
     served.process.wait_for("handshake.failed", socket="updates")
     with served.client(**as_("chat")) as client:
         assert client.status().accepted == 0
+
+
+def test_a_peer_that_hangs_up_in_the_handshake_is_logged(served):
+    create_connection(("127.0.0.1", int(served.updates.rpartition(":")[2]))).close()
+    assert "no key" in served.process.wait_for("handshake.failed", socket="updates")["reason"]
 
 
 def test_a_keyed_client_is_told_when_the_aggregator_has_no_keys(as_):
