@@ -15,3 +15,10 @@ class Unavailable(AggregatorError):
 
 class Rejected(AggregatorError):
     """The aggregator refused the request, or the update that it waited for."""
+
+
+def missing_extra(extra: str, error: ModuleNotFoundError) -> str:
+    return (
+        f"This needs the `{extra}` extra ({error.name} is missing). In the project's folder, run:"
+        f' pip install ".[{extra}]"'
+    )

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import click
 
-from aggregator.errors import AggregatorError
+from aggregator.errors import AggregatorError, missing_extra
 
 # Each command, and the extra that it may need.
 COMMANDS = {
@@ -48,10 +48,7 @@ class _Commands(click.Group):
             extra = COMMANDS.get(ctx.invoked_subcommand or "")
             if extra is None or (error.name or "").startswith("aggregator"):
                 raise
-            raise click.ClickException(
-                f"This needs the `{extra}` extra ({error.name} is missing). In the project's"
-                f' folder, run: pip install ".[{extra}]"'
-            ) from None
+            raise click.ClickException(missing_extra(extra, error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from aggregator.bus.log import logger
 from aggregator.desk.jobs import Job, Topics, clash
-from aggregator.errors import AggregatorError
+from aggregator.errors import AggregatorError, missing_extra
 from aggregator.feeds.inputs import Document, Reading
 
 POLL_S = 0.2
@@ -125,7 +125,7 @@ class Follower:
         except AggregatorError as error:
             reason = str(error)
         except ModuleNotFoundError as error:
-            reason = missing_extra(error)
+            reason = missing_extra("feeds", error)
         except Exception as error:  # a fault of ours; its text may quote an account's figures
             place = traceback.extract_tb(error.__traceback__)[-1]
             reason = f"Unexpected {type(error).__name__} at {place.filename}:{place.lineno}."
@@ -154,10 +154,3 @@ def following(jobs: Sequence[Job], send: Send) -> Iterator[None]:
         yield
     finally:
         board.close()
-
-
-def missing_extra(error: ModuleNotFoundError) -> str:
-    return (
-        f"This needs the `feeds` extra ({error.name} is missing). In the project's folder, run:"
-        ' pip install ".[feeds]"'
-    )

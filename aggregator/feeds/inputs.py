@@ -14,6 +14,7 @@ from aggregator.core.limits import MIB
 from aggregator.core.updates import AHEAD
 from aggregator.errors import AggregatorError
 from aggregator.modules.fields import State
+from aggregator.modules.section import joined
 
 MAX_SOURCE_BYTES = 128 * MIB  # the whole SPX chain is under 2 MiB as CSV
 LARGEST = 1e15  # no real figure is as large, and products of smaller ones stay finite
@@ -167,7 +168,7 @@ def tidy(text: str) -> str:
 
 def sentences(*parts: object) -> str | None:
     """A note, from those parts that are text."""
-    return " ".join(part for part in parts if part and isinstance(part, str)) or None
+    return joined(" ", *parts) or None
 
 
 def left_out(
