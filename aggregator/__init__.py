@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from aggregator.bus.server import Aggregator
     from aggregator.core.assembly import render
     from aggregator.core.changes import changes
+    from aggregator.core.lookups import LookupResult
     from aggregator.core.snapshot import Snapshot, TopicSnapshot
     from aggregator.core.wire import Receipt
     from aggregator.errors import AggregatorError, InvalidState, Rejected, Unavailable
@@ -22,6 +23,7 @@ __all__ = [
     "AsyncSnapshotClient",
     "Fact",
     "InvalidState",
+    "LookupResult",
     "Module",
     "Publisher",
     "Receipt",
@@ -43,6 +45,7 @@ _HOMES = {
     "AsyncSnapshotClient": "bus.async_client",
     "Fact": "modules",
     "InvalidState": "errors",
+    "LookupResult": "core.lookups",
     "Module": "modules",
     "Publisher": "bus.publisher",
     "Receipt": "core.wire",

@@ -17,6 +17,10 @@ class Rejected(AggregatorError):
     """The aggregator refused the request, or the update that it waited for."""
 
 
+class BadArgument(Rejected):
+    """A lookup or a moment that cannot be understood. The message says how to mend it."""
+
+
 def missing_extra(extra: str, error: ModuleNotFoundError) -> str:
     if error.name == "databento_dbn":  # on a newer Python the extra leaves it out
         return (

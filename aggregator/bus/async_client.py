@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from msgspec import Raw
 
 from aggregator.bus.client import BaseClient, Receipts, RequestConnection
 from aggregator.bus.readable import on_readable
+from aggregator.core.lookups import LookupResult
 from aggregator.core.snapshot import Snapshot
 from aggregator.core.wire import Detail, Reply, Status
 
@@ -28,6 +29,11 @@ class AsyncSnapshotClient(BaseClient):
     ) -> Snapshot:
         request = self._request("snapshot", after, only, detail, at, since)
         return self._snapshot(await self._ask(request), at, since)
+
+    async def lookup(
+        self, name: str, until: datetime | None = None, /, **arguments: Any
+    ) -> LookupResult:
+        return self._lookup(await self._ask(self._lookup_request(name, until, arguments)))
 
     async def status(self) -> Status:
         return self._status(await self._ask(self._request("status", None, None)))

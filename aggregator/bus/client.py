@@ -15,11 +15,14 @@ from aggregator.bus import sockets
 from aggregator.bus.keys import HANDSHAKE_FAILED, Credentials, KeySource, is_refusal
 from aggregator.bus.publisher import hurry
 from aggregator.bus.sockets import NOBLOCK, Socket
+from aggregator.clock import time_zone
 from aggregator.core.limits import MAX_WAIT_S
+from aggregator.core.lookups import LookupResult
 from aggregator.core.snapshot import Snapshot, from_wire
 from aggregator.core.updates import UNREADABLE
 from aggregator.core.wire import Detail, Receipt, Reply, Request, Status
-from aggregator.errors import AggregatorError, Rejected, Unavailable
+from aggregator.errors import AggregatorError, BadArgument, Rejected, Unavailable
+from aggregator.markets.moments import moment
 from aggregator.modules.registry import Modules, Registry
 
 Receipts = Receipt | Iterable[Receipt]
@@ -38,6 +41,11 @@ def zoned(at: datetime | None) -> datetime | None:
         raise AggregatorError(f"There is no snapshot of the year {at.year}.")
     utc = at.astimezone(UTC)
     return datetime.combine(utc.date(), utc.timetz())
+
+
+def moment_at(text: str, status: Status) -> datetime:
+    """A typed moment, in the zone of the aggregator that gave this status."""
+    return moment(text, time_zone(status.tz) if status.tz else None, datetime.now(UTC))
 
 
 class RequestConnection:
@@ -113,6 +121,13 @@ class BaseClient:
             request.timeout_s = min(self._timeout_s * 0.9, MAX_WAIT_S)
         return _encode(request)
 
+    @staticmethod
+    def _lookup_request(name: str, until: datetime | None, arguments: dict[str, Any]) -> bytes:
+        try:
+            return _encode(Request(op="lookup", name=name, arguments=arguments, until=zoned(until)))
+        except (TypeError, ValueError) as error:
+            raise BadArgument(f"A lookup's arguments are text, numbers or times: {error}") from None
+
     def _take(self) -> RequestConnection:
         if self._closed:
             raise AggregatorError("This client is closed.")
@@ -180,6 +195,11 @@ class BaseClient:
         return from_wire(reply.snapshot, self._modules)
 
     @staticmethod
+    def _lookup(reply: Reply[Raw]) -> LookupResult:
+        assert reply.lookup is not None
+        return LookupResult.from_wire(reply.lookup)
+
+    @staticmethod
     def _status(reply: Reply[Raw]) -> Status:
         assert reply.status is not None
         return reply.status
@@ -203,6 +223,10 @@ class SnapshotClient(BaseClient):
         """
         request = self._request("snapshot", after, only, detail, at, since)
         return self._snapshot(self._ask(request), at, since)
+
+    def lookup(self, name: str, until: datetime | None = None, /, **arguments: Any) -> LookupResult:
+        """`until` is what the lookup takes for now, such as a snapshot's `taken_at`."""
+        return self._lookup(self._ask(self._lookup_request(name, until, arguments)))
 
     def status(self) -> Status:
         return self._status(self._ask(self._request("status", None, None)))

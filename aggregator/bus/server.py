@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from datetime import datetime, tzinfo
 from os import PathLike
-from typing import Self
+from typing import Any, Self
 
 import zmq
 from msgspec import structs
@@ -20,6 +20,7 @@ from aggregator.bus.client import zoned
 from aggregator.bus.keys import HANDSHAKE_FAILED, KeySource, own_keys
 from aggregator.bus.listener import Listener
 from aggregator.bus.log import ThrottledLog
+from aggregator.bus.lookups import LookupRunner
 from aggregator.bus.readable import on_readable
 from aggregator.bus.recall import recall, wait_for
 from aggregator.bus.relay import Relay
@@ -29,13 +30,15 @@ from aggregator.bus.turns import Asked, Turns
 from aggregator.clock import DEFAULT_ZONE, Clock, read_clock, time_zone
 from aggregator.core.assembly import Core
 from aggregator.core.limits import MIB
-from aggregator.core.requests import NO_JOURNAL, Address, Answer
+from aggregator.core.requests import Address, Answer
 from aggregator.core.snapshot import Snapshot
 from aggregator.core.topic import TypedIn
 from aggregator.core.wire import Detail, Request
 from aggregator.errors import AggregatorError, Rejected
 from aggregator.journal import DEFAULT_DAYS, DEFAULT_MAX_MB
+from aggregator.journal.history import JournalHistory
 from aggregator.journal.recorder import Journal
+from aggregator.modules.lookup import NO_JOURNAL
 from aggregator.modules.registry import Modules, Registry
 
 UPDATE_BATCH = 64  # then requests, and the host's own tasks, get a turn
@@ -73,6 +76,7 @@ class Aggregator:
         journal: str | PathLike[str] | None = None,
         journal_days: float = DEFAULT_DAYS,
         journal_max_mb: float = DEFAULT_MAX_MB,
+        trade_days: float | None = None,
         typed_in: Mapping[str, TypedIn] | None = None,  # by module
     ) -> None:
         self.updates = sockets.updates_address(updates)
@@ -89,13 +93,15 @@ class Aggregator:
                     f"{address} is beyond loopback, where anyone could read the account or put"
                     " words in the prompt. Use keys (`aggregator keygen`), or --insecure."
                 )
-        zone = time_zone(tz)
+        self._zone = zone = time_zone(tz)
         self._core = core = Core(Registry(modules), zone, log, started, stale_after_s)
         for name, settings in (typed_in or {}).items():
             core.store.groups[name].typed_in = settings
-        self._journal = (
-            Journal(journal, journal_days, journal_max_mb, core, zone, log) if journal else None
-        )
+        self._journal = None
+        if journal:
+            self._journal = Journal(
+                journal, journal_days, journal_max_mb, core, zone, log, trade_days
+            )
         self._recalls: set[Future[None]] = set()
         self._store, self._responder = core.store, core.responder
         self._background: Background | None = None
@@ -147,6 +153,8 @@ class Aggregator:
             relay.start()
             stack.callback(self._watch(self._sub, self._read_updates))
             stack.callback(self._watch(self._router, self._read_requests))
+            self._lookups = LookupRunner(self._core, self._zone, self._for_lookup)
+            stack.callback(self._lookups.stop)
             if journal := self._journal:
                 journal.start(read_clock())
                 stack.callback(lambda: journal.stop(read_clock()))
@@ -203,17 +211,25 @@ class Aggregator:
                 return snapshot
             request = Request(op="snapshot", only=names, detail=detail)
             request.at, request.since = zoned(at), zoned(since)
-            answer = self._ask_journal(request)
-        return wait_for(answer)
+            answer: Future[Snapshot] = self._defer(request)
+        return wait_for(answer, request)
 
-    def _ask_journal(self, request: Request) -> Future[Snapshot]:
-        if self._journal is None:
-            raise Rejected(NO_JOURNAL)
+    def _defer(self, request: Request) -> Future[Any]:
         with self._lock:
-            return self._journal.ask(request, self._clock())
+            journal, now = self._journal, self._clock()
+            if request.op == "lookup":
+                history = JournalHistory(journal, self._store.modules, now) if journal else None
+                return self._lookups.ask(request, now, history)
+            if journal is None:
+                raise Rejected(NO_JOURNAL)
+            return journal.ask(request, now)
+
+    def _for_lookup(self, only: list[str] | None) -> bytes:
+        with self._lock:
+            return self._core.for_lookup(self._clock(), only)
 
     async def _recall(self, address: Address, request: Request) -> None:
-        reply = await recall(self._ask_journal, self._responder, address, request)
+        reply = await recall(self._defer, self._responder, address, request)
         with self._lock:
             if self._exit is None:
                 return
@@ -342,8 +358,8 @@ class Aggregator:
                 self._soon(self._read_requests)  # sending may have taken the socket's signal
 
     def _send(self, answer: Answer, began: float) -> None:
-        if answer.for_journal:  # a host's thread may be the caller
-            work = self._recall(answer.address, answer.for_journal)
+        if answer.deferred:  # a host's thread may be the caller
+            work = self._recall(answer.address, answer.deferred)
             self._recalls.add(task := asyncio.run_coroutine_threadsafe(work, self._loop))
             task.add_done_callback(self._recalls.discard)
             return

@@ -7,11 +7,10 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.types import Tool, ToolAnnotations
 
-from aggregator.bus.client import SnapshotClient
+from aggregator.bus.client import SnapshotClient, moment_at
 from aggregator.core.snapshot import fact_lines
 from aggregator.core.wire import Detail
 from aggregator.errors import AggregatorError
-from aggregator.journal.moments import moment_at
 from aggregator.modules.registry import Registry
 from aggregator.prompt.system import Texts
 
@@ -59,7 +58,7 @@ def build_server(client: SnapshotClient) -> MCPServer:
 
     @server.tool(
         title="Live context",
-        description=TOOL_DESCRIPTION.format(modules=", ".join(Registry())),
+        description=TOOL_DESCRIPTION.format(modules=", ".join(Registry().sections)),
         annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False),
         structured_output=False,  # or the model is sent the Markdown twice
     )

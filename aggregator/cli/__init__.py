@@ -13,6 +13,7 @@ COMMANDS = {
     "serve": "feeds",
     "demo": "chat",
     "snapshot": None,
+    "lookup": None,
     "status": None,
     "publish": "feeds",
     "share": "nats",

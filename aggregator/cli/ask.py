@@ -62,12 +62,12 @@ def command(
 ) -> None:
     """Ask about the market now, and stream the answer. A QUESTION of - is read from stdin."""
     from aggregator.bus.async_client import AsyncSnapshotClient
+    from aggregator.bus.client import moment_at
     from aggregator.chat import questions
     from aggregator.chat.assistant import Assistant
     from aggregator.chat.terminal import answer_aloud, conclude, patiently
     from aggregator.chat.threads import Threads, new_name
     from aggregator.cli.signals import run_until_stopped
-    from aggregator.journal.moments import moment_at
     from aggregator.prompt import Texts
 
     if not (thread and question is None and not images if retry else question is not None):

@@ -1,7 +1,7 @@
 import functools
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,6 +71,7 @@ def _feed_options(command: Command) -> Command:
 @click.argument("sources", metavar="SOURCE...", nargs=-1)
 @click.option("--follow", is_flag=True, help="Publish again whenever the source changes.")
 @click.option("--dry-run", is_flag=True, help="Print a JSON line a topic, and publish nothing.")
+@click.option("--tables", is_flag=True, help="With --dry-run, print the lookups' tables too.")
 @_feed_options
 @with_settings
 def command(
@@ -79,6 +80,7 @@ def command(
     sources: tuple[str, ...],
     follow: bool,
     dry_run: bool,
+    tables: bool,
     **flags: Any,
 ) -> None:
     """Publish files, URLs or - (one JSON state a line).
@@ -98,13 +100,16 @@ def command(
         follow = follow or not dry_run
     if STDIN in sources and len(sources) > 1:
         raise click.UsageError("- cannot be combined with other sources.")
+    if tables and not dry_run:
+        raise click.UsageError("--tables goes with --dry-run. Tables are always published.")
     set_up_logs()
+    show = functools.partial(_print, modules=Registry() if tables else Registry().sections)
     if STDIN in sources or not follow:
         run = _lines if STDIN in sources else _once
-        if problem := run(settings, _print) if dry_run else _confirmed(settings, run):
+        if problem := run(settings, show) if dry_run else _confirmed(settings, run):
             raise AggregatorError(problem)
     elif dry_run:
-        _follow(settings, _print, remember=False)
+        _follow(settings, show, remember=False)
     else:
         follow_on_bus(settings, None if module else click.get_current_context().params["config"])
 
@@ -155,7 +160,10 @@ def _confirmed(settings: Settings, run: Callable[[Settings, "Send"], str | None]
         if sent:
             with settings.client(CONFIRM_S) as client:
                 client.confirm(receipt for receipt, _ in sent.values())
+    sections = Registry().sections
     for topic, (_, message) in sent.items():
+        if topic.partition("/")[0] not in sections:
+            continue
         if message.encoded and message.as_of:
             click.echo(f"Published {topic}, as of {message.as_of.isoformat(' ', 'seconds')}.")
         else:
@@ -163,8 +171,9 @@ def _confirmed(settings: Settings, run: Callable[[Settings, "Send"], str | None]
     return problem
 
 
-def _print(message: Outgoing) -> None:
-    if message.problem is None:  # the log has those
+def _print(message: Outgoing, modules: Container[str]) -> None:
+    module = message.topic.partition("/")[0]
+    if module in modules and message.problem is None:  # the log has the problems
         as_of = message.as_of or datetime.now(UTC)
         line = {"topic": message.topic, "as_of": as_of, "state": message.encoded}
         more = {"stale_after_s": message.stale_after_s} if message.stale_after_s else {}

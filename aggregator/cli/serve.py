@@ -83,6 +83,7 @@ async def _serve(settings: Settings, chat_port: int | None, log_file: str | None
         readers=settings.readers,
         journal=settings.journal,
         journal_days=settings.journal_days,
+        trade_days=settings.trade_days,
         journal_max_mb=settings.journal_max_mb,
         typed_in={"account": AccountTables(settings.accounts)},
     ) as aggregator:

@@ -43,6 +43,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     stale_after_s: dict[str, float] = {}
     journal: str = ""
     journal_days: Annotated[float, msgspec.Meta(gt=0)] = DEFAULT_DAYS
+    trade_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
     journal_max_mb: Annotated[float, msgspec.Meta(ge=1)] = DEFAULT_MAX_MB
     key_file: str = ""
     server_key: str = ""

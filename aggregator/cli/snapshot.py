@@ -3,13 +3,12 @@ from typing import Any
 
 import click
 
-from aggregator.bus.client import SnapshotClient
+from aggregator.bus.client import SnapshotClient, moment_at
 from aggregator.cli.output import with_output
 from aggregator.cli.settings import Settings, with_settings
 from aggregator.core.snapshot import fact_lines
 from aggregator.core.wire import Detail
 from aggregator.errors import Unavailable
-from aggregator.journal.moments import moment_at
 
 WATCH_EVERY_S = 1.0
 

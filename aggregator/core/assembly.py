@@ -35,14 +35,25 @@ class Core:
         self.responder = Responder(self.store, self.composer, report, started)
 
     def snapshot(
-        self, now: Clock, only: list[str] | None = None, detail: Detail = "full"
+        self,
+        now: Clock,
+        only: list[str] | None = None,
+        detail: Detail = "full",
+        *,
+        is_uncut: bool = False,
     ) -> tuple[Snapshot, list[str]]:
         """For a reader in this process: the snapshot, and the modules that have a section in it."""
         if detail not in get_args(Detail):
             raise AggregatorError("detail is full or brief.")
-        data, sections = self.composer.take(now, only, detail)
+        data, sections = self.composer.take(now, only, detail, is_uncut=is_uncut)
         wire = structs.replace(data, topics=Raw(json.encode(data.topics)))
         return from_wire(wire, self.store.modules), sections  # type: ignore[arg-type]
+
+    def for_lookup(self, now: Clock, only: list[str] | None) -> bytes:
+        """See `Desk.snapshot`."""
+        if only:
+            return self.snapshot(now, only, is_uncut=True)[0].to_json()
+        return self.snapshot(now, detail="brief")[0].to_json()
 
 
 def render(

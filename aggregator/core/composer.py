@@ -17,7 +17,7 @@ from aggregator.core.topic import ModuleTopics, Topic
 from aggregator.core.updates import split_topic
 from aggregator.core.wire import Detail, SnapshotData, TopicData
 from aggregator.modules.basis import Basis
-from aggregator.modules.writer import Entry, Line, Reading, Writer
+from aggregator.modules.writer import Entry, Line, Reading, UncutWriter, Writer
 
 Topics = dict[str, TopicData[Raw]]
 
@@ -46,18 +46,27 @@ class Composer:
         self._report = report
         self._run_id = run_id
         self._sections: dict[tuple[ModuleTopics, bool], _Section] = {}  # in full, and brief
-        self._everything = [(group, None) for group in store.groups.values()]
+        self._everything = [(store.groups[name], None) for name in store.modules.sections]
         self._by_type = {group.module.state_type: group for group in store.groups.values()}
         self._entries: dict[ModuleTopics, tuple[tuple[int, date], list[Entry[Any]]]] = {}
         # Of the snapshot being taken: its topics, and the failing ones that no section has shown.
         self._data: dict[ModuleTopics, Topics] = {}
         self._unshown: dict[Topic, None] = {}
-        self._is_brief = False
+        self._is_brief = self._is_uncut = False
 
     def take(
-        self, now: Clock, only: Sequence[str] | None = None, detail: Detail | None = None
+        self,
+        now: Clock,
+        only: Sequence[str] | None = None,
+        detail: Detail | None = None,
+        *,
+        is_uncut: bool = False,
     ) -> tuple[SnapshotData[Topics], list[str]]:
-        """The snapshot, and the modules that have a section in it."""
+        """The snapshot, and the modules that have a section in it.
+
+        An uncut one has the topics of `only` alone, with all that their sections can write.
+        """
+        self._is_uncut = is_uncut
         head = [self.past_title or notices.title(now.wall // 1, self._zone)]
         sections, problems = {}, {}
         topics: Topics = {}
@@ -82,7 +91,7 @@ class Composer:
                 if group.module.when_blank and not any(t.update or t.rejection for t in chosen):
                     sections[group.module.name] = f"## {group.module.heading}\nStill loading."
                     continue
-            if section := self._section(group, chosen, now, is_whole=not wanted):
+            if section := self._section(group, chosen, now, is_whole=not (wanted or is_uncut)):
                 sections[group.module.name] = section
         if self._unshown:
             head += notices.failures(list(self._unshown), self._zone, now)
@@ -98,19 +107,34 @@ class Composer:
 
     def prepare(self, now: Clock) -> None:
         """Writes the sections that have changed, in the detail last asked for, ahead of time."""
-        self._data = {}
-        for group in self._store.groups.values():
+        self._data, self._is_uncut = {}, False
+        for group, _ in self._everything:
             self._data_of(group, now)
             with contextlib.suppress(Exception):  # a snapshot reports it
                 self._cached(group, now)
+
+    def frozen(self, now: Clock) -> dict[type, list[Entry[Any]]]:
+        """Every topic with data, tables too, for another thread to read."""
+        self._data = {}
+        return {
+            group.module.state_type: [
+                entry.at(now)
+                for entry in self._entries_of(group, now)
+                if not self._store.is_left_behind(group.topics[entry.topic])
+            ]
+            for group in self._store.groups.values()
+            if group.topics
+        }
 
     def _narrowed(self, only: Sequence[str]) -> Iterator[tuple[ModuleTopics, list[str] | None]]:
         """Each module to show, with the names of its chosen topics, or None for all of them."""
         named: dict[str, list[str]] = {}
         for name in dict.fromkeys(only):
             named.setdefault(split_topic(name, self._store.modules)[0].name, []).append(name)
-        for name, group in self._store.groups.items():
-            if name in named or group.module.when_blank:
+        for group, _ in self._everything:
+            if (name := group.module.name) in named or (
+                group.module.when_blank and not self._is_uncut
+            ):
                 yield group, None if name in only else named.get(name)
 
     def _section(
@@ -155,7 +179,8 @@ class Composer:
             others[other] = other.version
             return entries
 
-        module, out = group.module, Writer(self._zone, now, held, self._is_brief)
+        module, writer = group.module, UncutWriter if self._is_uncut else Writer
+        out = writer(self._zone, now, held, self._is_brief)
         names = {topic.name for topic in topics}
         entries = [entry for entry in self._entries_of(group, now) if entry.topic in names]
         lines = list(module.section(entries, out))

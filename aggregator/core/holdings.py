@@ -12,7 +12,7 @@ def holdings(store: Store, request: Request, started: Clock, now: Clock) -> Hold
     run = f"{started.wall}-"
     marks = (request.mark or "").partition(run)[2][:18]
     known = int(marks) if marks.isdecimal() else 0
-    only = set(store.modules if request.only is None else request.only)
+    only = set(store.modules.sections if request.only is None else request.only)
     topics = {
         topic.name: held
         for topic in store.topics()

@@ -18,6 +18,7 @@ from aggregator.core.wire import (
     ErrorCode,
     Failure,
     JournalStatus,
+    LookupData,
     Receipt,
     Reply,
     Request,
@@ -26,14 +27,11 @@ from aggregator.core.wire import (
     TopicStatus,
 )
 from aggregator.errors import Rejected
+from aggregator.modules.lookup import NO_JOURNAL
 from aggregator.modules.registry import Registry
 
 DEFAULT_WAIT_S = 1.0
 TIMES_KEPT = 1000
-NO_JOURNAL = (
-    "This aggregator keeps no journal, so it knows no past moment. Start it with"
-    " `aggregator serve --journal FILE`."
-)
 
 Address = Sequence[bytes]
 
@@ -46,7 +44,7 @@ class Answer(msgspec.Struct):
     reply: bytes
     snapshot_id: str | None = None
     sections: Sequence[str] = ()
-    for_journal: Request | None = None  # then there is no reply yet
+    deferred: Request | None = None  # to the journal or the lookups: there is no reply yet
 
 
 class _Identified(msgspec.Struct):
@@ -118,10 +116,13 @@ class Responder:
             "info", "snapshot.served", id=snapshot_id, sections=sections, duration_ms=duration_ms
         )
 
-    def recalled(self, address: Address, request: Request, snapshot: Snapshot) -> Answer:
-        """The answer to a request that was left to the journal."""
+    def recalled(self, address: Address, request: Request, found: Snapshot | LookupData) -> Answer:
+        """The answer to a request that was deferred."""
+        if isinstance(found, LookupData):
+            self._report("info", "lookup.served", name=found.name)
+            return Answer(address, _encode(Reply(True, request.id, lookup=found)))
         reply = Reply[Raw](True, request.id, at=request.at, since=request.since)
-        reply.snapshot = Raw(snapshot.to_json())  # type: ignore[assignment]
+        reply.snapshot = Raw(found.to_json())  # type: ignore[assignment]
         return Answer(address, _encode(reply))
 
     def _try(self, waiter: _Waiter, now: Clock) -> Answer | None:
@@ -144,10 +145,12 @@ class Responder:
             if (request.at or request.since) and not self.journal:
                 return self.fail(address, request.id, "rejected", NO_JOURNAL)
             if request.at or request.since:
-                return Answer(address, b"", for_journal=request)
+                return Answer(address, b"", deferred=request)
             snapshot, sections = self._composer.take(now, request.only, request.detail)
             reply = _encode(Reply(True, request.id, snapshot))
             return Answer(address, reply, snapshot.id, sections)
+        if request.op == "lookup":
+            return Answer(address, b"", deferred=request)
         if request.op == "topics":
             held = holdings(self._store, request, self._started, now)
             return Answer(address, _encode(Reply(True, request.id, held=held)))
@@ -165,7 +168,7 @@ class Responder:
     def _status(self, now: Clock) -> Status:
         store, topics = self._store, {}
         for topic in store.topics():
-            if topic.update is not None:
+            if topic.update is not None and not topic.group.module.table_of:
                 data, holder = topic.data(now), topic.held()[1]
                 topics[topic.name] = TopicStatus(
                     as_of=data.as_of,
@@ -195,7 +198,7 @@ class Responder:
             topics=topics,
             refused={topic.name: topic.rejection for topic in store.topics() if topic.rejection},
             problems={topic.name: topic.problem for topic in store.topics() if topic.problem},
-            modules={name: module.heading for name, module in store.modules.items()},
+            modules={name: module.heading for name, module in store.modules.sections.items()},
             tz=self._composer.tz,
             journal=self.journal() if self.journal else None,
         )
@@ -218,7 +221,9 @@ def _parse(frames: Sequence[bytes], modules: Registry) -> tuple[Request, list[Re
     for field, names in (("only", request.only or ()), ("after", [r.topic for r in receipts])):
         for name in names:
             try:
-                split_topic(name, modules)
+                table_of = split_topic(name, modules)[0].table_of
+                if table_of and (request.op, field) == ("snapshot", "only"):
+                    raise Refusal(field, f"{name} is a table, which only a lookup reads")
             except Refusal as refusal:
                 raise Refusal(field, refusal.problem) from None
     return request, receipts

@@ -1,8 +1,8 @@
 """A snapshot as its reader holds it."""
 
 import re
-from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, tzinfo
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, date, datetime, tzinfo
 from functools import cached_property, lru_cache
 from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, structs
 from aggregator.clock import DEFAULT_ZONE, Clock, time_zone
 from aggregator.core.condition import condition
 from aggregator.core.updates import UNREADABLE, encode
-from aggregator.core.wire import Detail, Problem, PublisherStatus, SnapshotData, TopicData
+from aggregator.core.wire import Detail, FactData, Problem, PublisherStatus, SnapshotData, TopicData
 from aggregator.errors import AggregatorError
 from aggregator.modules.basis import Basis
 from aggregator.modules.facts import Fact, Written
@@ -147,6 +147,21 @@ def fact_lines(snapshot: Snapshot) -> str:
             line["past_at"] = snapshot.taken_at
         lines.append(encode(line).decode() + "\n")
     return "".join(lines)
+
+
+def known_facts(figures: Iterable[Written]) -> list[FactData]:
+    facts = []
+    for it in figures:
+        fact, basis = it.fact, it.basis
+        if fact.value is not None and fact.is_known():
+            value = fact.value.isoformat() if isinstance(fact.value, date) else fact.value
+            facts.append(
+                FactData(
+                    fact.id, fact.label, value, fact.unit, fact.about, fact.topic,
+                    basis.as_of, basis.condition, basis.simulated, basis.has_ended,
+                )
+            )  # fmt: skip
+    return facts
 
 
 class _Topics(Mapping[str, TopicSnapshot]):

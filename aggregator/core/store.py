@@ -106,6 +106,15 @@ class Store:
             )
         return False
 
+    def is_left_behind(self, topic: Topic) -> bool:
+        """A table whose publisher does not hold its topic may be of anything, and is not read."""
+        if not (module := topic.group.module.table_of):
+            return False
+        parent = self._topics.get((f"{module}/{topic.key}" if topic.key else module).encode())
+        if parent is None or parent.update is None:
+            return True
+        return parent.held()[1].name != topic.held()[1].name
+
     def keep(self, topic: Topic, amend: Callable[[Any], Any]) -> None:
         """The topic's state, and each later one, is held as `amend` gives it."""
         topic.kept, topic.prepared = amend, None
@@ -115,7 +124,7 @@ class Store:
     def sweep(self, now: Clock) -> None:
         """Reports what time alone has changed. Snapshots work this out for themselves."""
         for topic in self.topics():
-            if topic.update is None:
+            if topic.update is None or topic.group.module.table_of:
                 continue
             data, holder = topic.data(now), topic.held()[1]
             stale, silent = data.stale, data.publisher == "silent"
@@ -273,6 +282,8 @@ class Store:
         total = self.state_bytes + size - topic.size if update.state else 0
         if update.shared and total > limits.MAX_STATE_BYTES // 2:  # the rest is for our own
             raise Refusal("message", "no room; shared topics stop at 4 MiB of state over all")
+        if topic.group.module.table_of and total > limits.MAX_STATE_BYTES // 2:
+            raise Refusal("message", "no room; tables stop at 4 MiB of state over all")
         if total > limits.MAX_STATE_BYTES:
             raise Refusal("message", "no room; the limit is 8 MiB of state over all topics")
 

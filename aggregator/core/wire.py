@@ -5,6 +5,7 @@ from typing import Annotated, Any, Final, Generic, Literal, TypeVar
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from aggregator.core.limits import MAX_NAME_LENGTH, MAX_WAIT_S
+from aggregator.modules.basis import Verdict
 from aggregator.modules.fields import Time
 from aggregator.modules.writer import Detail as Detail
 
@@ -48,7 +49,7 @@ class Receipt(Struct, frozen=True):
 class Request(Struct, kw_only=True, omit_defaults=True):
     """`confirm` waits for receipts as `snapshot` does, and returns no data."""
 
-    op: Literal["snapshot", "status", "confirm", "topics"]
+    op: Literal["snapshot", "status", "confirm", "topics", "lookup"]
     id: Any = UNSET
     only: list[str] | None = None
     detail: Detail | None = None
@@ -57,6 +58,9 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     at: Time | None = None
     since: Time | None = None
     mark: str | None = None  # of the last `topics` reply, whose states need not be sent again
+    name: str | None = None  # of a lookup
+    arguments: dict[str, Any] | None = None
+    until: Time | None = None  # what the lookup takes for now: the moment of the asker's snapshot
 
 
 class TopicData(Struct, Generic[T], frozen=True, gc=False, omit_defaults=True):
@@ -89,6 +93,33 @@ class SnapshotData(Struct, Generic[T]):
     tz: str | None = None  # the zone of the Markdown's times, where it has a name
     detail: Detail = "full"
     past: bool = False  # from the journal
+
+
+class FactData(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A known figure with its basis. A value that is a time or a date is in RFC 3339."""
+
+    id: str
+    label: str
+    value: int | float | str
+    unit: str
+    about: str
+    topic: str
+    as_of: Time
+    condition: Verdict
+    simulated: bool = False
+    has_ended: bool = False
+
+
+class LookupData(Struct, frozen=True):
+    """`data` is the typed answer that the Markdown was written from, and may hold more rows."""
+
+    name: str
+    arguments: dict[str, str]
+    at: Time
+    tz: str | None
+    markdown: str
+    facts: list[FactData]
+    data: Raw
 
 
 class TopicStatus(Struct, frozen=True):
@@ -180,6 +211,7 @@ class Reply(Struct, Generic[T], omit_defaults=True):
     status: Status | None = None
     error: Failure | None = None
     held: Holdings | None = None
+    lookup: LookupData | None = None
     # The request's own, since an aggregator that does not know them answers with the present.
     at: Time | None = None
     since: Time | None = None

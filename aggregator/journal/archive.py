@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from aggregator.journal.file import PAGE_BYTES, Fault, JournalFile
 from aggregator.journal.packing import pack, unpack
+from aggregator.journal.pages import Pages
 from aggregator.journal.record import Parts
 
 MIN_RECORDS_A_BASE = 10
@@ -52,12 +53,13 @@ class _Base:
 
 
 class Archive:
-    def __init__(self, path: Path, keep_s: float, max_bytes: int) -> None:
+    def __init__(self, path: Path, keep_s: float, trades_s: float, max_bytes: int) -> None:
         self._wal_bytes = min(MAX_WAL_BYTES, max_bytes // 16)
         self._room = max_bytes - 4 * self._wal_bytes
         self._keep_s = keep_s
         self.file = JournalFile(path, self._wal_bytes)
         self._run = self.file.database.execute
+        self.pages = Pages(self.file.database, keep_s, trades_s, self._room // 4)
         self._span: int | None = None
         self._base: _Base | None = None
 
@@ -136,6 +138,7 @@ class Archive:
     def _make_room(self, wall: float, needed: int) -> None:
         if self.file.sizes()[1] > 2 * self._wal_bytes:  # a reader keeps the log from being reused
             self._empty_log()
+        self.pages.expire(wall)
         while self._drop_oldest(wall - self._keep_s, self._used() + needed > self._room):
             pass
         # Freed pages are used again, so the file needs to shrink only after a large drop.

@@ -8,7 +8,7 @@ from typing import Literal
 
 from aggregator.errors import AggregatorError
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"SAjl")
 PAGE_BYTES = 4096
 BUSY_S = 0.05  # a locked file is tried again with the next record
@@ -18,7 +18,7 @@ PRAGMA page_size = {PAGE_BYTES};
 PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN;
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 CREATE TABLE spans (
     id INTEGER PRIMARY KEY AUTOINCREMENT, run_started REAL NOT NULL, cause TEXT NOT NULL,
     first REAL NOT NULL, last REAL NOT NULL, is_closed INTEGER NOT NULL DEFAULT 0,
@@ -27,6 +27,14 @@ CREATE TABLE records (
     id INTEGER PRIMARY KEY, span INTEGER NOT NULL, second INTEGER NOT NULL, base INTEGER,
     data BLOB NOT NULL);
 CREATE UNIQUE INDEX by_time ON records (span, second);
+COMMIT;
+"""
+_TO_FORMAT_2 = """
+BEGIN;
+CREATE TABLE pages (
+    module TEXT NOT NULL, day TEXT NOT NULL, name TEXT NOT NULL, is_trades INTEGER NOT NULL,
+    data BLOB NOT NULL, PRIMARY KEY (module, day, name));
+PRAGMA user_version = 2;
 COMMIT;
 """
 
@@ -99,6 +107,8 @@ class JournalFile:
                 database.executescript(_SCHEMA)
             elif version > FORMAT:
                 raise Fault("newer")
+            if version < 2:
+                database.executescript(_TO_FORMAT_2)
             database.executescript(
                 f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
                 PRAGMA secure_delete = ON; PRAGMA journal_size_limit = {wal_bytes};

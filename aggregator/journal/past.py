@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, tzinfo
+from functools import partial
 
 from aggregator import text
 from aggregator.clock import Clock
@@ -14,6 +15,7 @@ from aggregator.errors import Rejected
 from aggregator.journal import day
 from aggregator.journal.archive import Archive, Span
 from aggregator.journal.record import restore
+from aggregator.modules.lookup import Desk
 from aggregator.modules.registry import Registry
 
 HANDOVER_S = 2  # when one aggregator takes the file over from another, their records may overlap
@@ -23,15 +25,31 @@ class Past:
     def __init__(self, modules: Registry, zone: tzinfo, keep_s: float) -> None:
         self._modules = modules
         self._zone = zone
-        self._keep_s = keep_s
+        self.keep_s = keep_s
+
+    def check_not_future(self, at: datetime, now: Clock) -> None:
+        if at > now.at:
+            raise Rejected(
+                f"There is no snapshot for {self.written(at)}: it is in the future. The"
+                f" aggregator's clock says {self.written(now.at)}."
+            )
 
     def snapshot(
         self, archive: Archive, at: datetime, request: Request, now: Clock, fault: str
     ) -> Snapshot:
+        core, clock = self._core(archive, at, now, fault)
+        return core.snapshot(clock, request.only, request.detail or "full")[0]
+
+    def desk(self, archive: Archive, at: datetime, now: Clock, fault: str) -> Desk:
+        core, clock = self._core(archive, at, now, fault)
+        entries = core.composer.frozen(clock)
+        return Desk(self._zone, clock, clock.at, entries, partial(core.for_lookup, clock))
+
+    def _core(self, archive: Archive, at: datetime, now: Clock, fault: str) -> tuple[Core, Clock]:
         """`fault` is why the latest records are not in the archive, if they are not."""
         wall, spans = at.timestamp(), archive.spans()
         covering = [it for it in spans if it.first <= wall < _end(it)]
-        if not covering or wall < now.wall - self._keep_s:
+        if not covering or wall < now.wall - self.keep_s:
             why = self._why_not(wall, spans, now, fault)
             raise Rejected(f"There is no snapshot for {self.written(at)}: {why}.")
         found = archive.find(covering[-1], wall)
@@ -48,7 +66,7 @@ class Past:
             remarks.append("The clock was set back after this record, so its time may be wrong.")
         core.composer.past_title = notices.past_title(clock, self._zone, remarks)
         core.composer.appendix = day.DaySoFar(core.store, self._zone, day.read(found.parts)).section
-        return core.snapshot(clock, request.only, request.detail or "full")[0]
+        return core, clock
 
     def written(self, at: datetime | float) -> str:
         at = at if isinstance(at, datetime) else datetime.fromtimestamp(at, UTC)
@@ -57,11 +75,11 @@ class Past:
     def _why_not(self, wall: float, spans: Sequence[Span], now: Clock, fault: str) -> str:
         before = max((it for it in spans if it.first <= wall), key=_end, default=None)
         after = min((it for it in spans if it.first > wall), key=lambda it: it.first, default=None)
-        if wall < now.wall - self._keep_s:
-            oldest = max(now.wall - self._keep_s, min((it.first for it in spans), default=0))
+        if wall < now.wall - self.keep_s:
+            oldest = max(now.wall - self.keep_s, min((it.first for it in spans), default=0))
             return (
                 f"it is before the journal's oldest record, of {self.written(oldest)}. Records go"
-                f" after {text.duration(self._keep_s)}"
+                f" after {text.duration(self.keep_s)}"
             )
         if after is None:
             since = f" since {self.written(before.last)}" if before else ""

@@ -12,7 +12,10 @@ from aggregator.core.condition import condition
 from aggregator.core.store import Store
 from aggregator.core.topic import Held, Topic, TopicPublisher
 from aggregator.core.wire import Problem, PublisherStatus, Update
+from aggregator.journal.pages import Kept
+from aggregator.modules.basis import Basis
 from aggregator.modules.section import MAX_KEYS_NAMED
+from aggregator.modules.writer import Entry
 
 # A record's named parts: each topic's state under the topic's name, and these.
 Parts = dict[str, bytes]
@@ -50,6 +53,7 @@ class Record(NamedTuple):
     conditions: _Conditions
     states: dict[str, Held]
     fresh: set[str]
+    kept: list[Kept]
 
     def parts(self) -> Parts:
         states = {name: bytes(held.encoded) for name, held in self.states.items()}
@@ -57,9 +61,10 @@ class Record(NamedTuple):
 
 
 def capture(store: Store, now: Clock) -> Record:
-    reported = [name for name, group in store.groups.items() if group.reported]
-    record = Record(now, _Conditions(now.at, reported, []), {}, set())
-    for group in store.groups.values():
+    groups = [store.groups[name] for name in store.modules.sections]
+    reported = [group.module.name for group in groups if group.reported]
+    record = Record(now, _Conditions(now.at, reported, []), {}, set(), with_pages(store, now))
+    for group in groups:
         sent = {it.held()[1].sent_at for it in group.topics.values() if it.update is not None}
         ranks = {at: rank for rank, at in enumerate(sorted(sent))}
         for topic in group.topics.values():
@@ -78,6 +83,21 @@ def capture(store: Store, now: Clock) -> Record:
             if condition(data, topic.problem).is_fresh:
                 record.fresh.add(topic.name)
     return record
+
+
+def with_pages(store: Store, now: Clock) -> list[Kept]:
+    """The states of the modules that keep pages."""
+    kept: list[Kept] = []
+    for group in store.groups.values():
+        for topic in group.topics.values() if group.module.keeps else ():
+            if topic.update is not None and not store.is_left_behind(topic):
+                held, data = topic.held()[0], topic.data(now)
+                basis = Basis(
+                    held.as_of, condition(data, topic.problem).verdict, held.state.simulated
+                )
+                entry = Entry(topic.name, topic.key, held.state, basis, data.stale, data.shared)
+                kept.append((group.module, entry))
+    return kept
 
 
 def restore(parts: Parts, store: Store) -> tuple[Clock, list[str]]:

@@ -4,11 +4,12 @@ import contextlib
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import UTC, datetime, tzinfo
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
@@ -24,8 +25,10 @@ from aggregator.journal import day
 from aggregator.journal.archive import Archive, Cause
 from aggregator.journal.file import Fault
 from aggregator.journal.past import Past
-from aggregator.journal.record import FIRSTS, Record, capture
+from aggregator.journal.record import FIRSTS, Record, capture, with_pages
 from aggregator.markets.hours import trading_day
+
+T = TypeVar("T")
 
 BREAK_S = 3  # without a record for longer, the aggregator counts as not having run
 SLOW_S = 2.0
@@ -42,10 +45,8 @@ class _Waiting(NamedTuple):
 
 
 class _Question(NamedTuple):
-    request: Request
-    live: Snapshot | None
-    now: Clock
-    answer: Future[Snapshot]
+    ask: Callable[[Archive, str], Any]  # the text is why the latest records are missing, if so
+    answer: Future[Any]
 
 
 class Journal:
@@ -59,15 +60,19 @@ class Journal:
         core: Core,
         zone: tzinfo,
         report: Report,
+        trade_days: float | None = None,
     ) -> None:
-        if not (0 < days <= 36_500 and 1 <= max_mb <= 1e9):
+        trade_days = days if trade_days is None else trade_days
+        if not (0 < days <= 36_500 and 0 < trade_days <= 36_500 and 1 <= max_mb <= 1e9):
             raise AggregatorError(
-                "journal_days must be above 0 and at most 36,500, and journal_max_mb from 1 to 1e9."
+                "journal_days and trade_days must be above 0 and at most 36,500, and journal_max_mb"
+                " from 1 to 1e9."
             )
+        self._trades_s = trade_days * 86_400
         self._path = Path(file).expanduser().absolute()
         self._keep_s, self._max_bytes = days * 86_400, int(max_mb * 1e6)
         self._core, self._store, self._report = core, core.store, report
-        self._past = Past(core.store.modules, zone, self._keep_s)
+        self.past = Past(core.store.modules, zone, self._keep_s)
         self._day = day.DaySoFar(core.store, zone, day.Firsts())
         self._first_values = day.FirstValues(core.store.modules, zone)
         core.composer.appendix, core.responder.journal = self._day.section, self.status
@@ -98,6 +103,7 @@ class Journal:
 
     def stop(self, now: Clock) -> None:
         self.record(now)
+        self._last_pages = with_pages(self._store, now)  # a trade of the last second counts too
         self._seen, self._stopped = None, now
         self._wake.set()
         self._thread.join(STOP_S)
@@ -138,11 +144,8 @@ class Journal:
     def ask(self, request: Request, now: Clock) -> Future[Snapshot]:
         """The snapshot at `request.at`, or else the live one, with any changes `since`."""
         for at in (request.at, request.since):
-            if at and at > now.at:
-                raise Rejected(
-                    f"There is no snapshot for {self._past.written(at)}: it is in the future. The"
-                    f" aggregator's clock says {self._past.written(now.at)}."
-                )
+            if at:
+                self.past.check_not_future(at, now)
         if request.at and request.since and request.since > request.at:
             raise Rejected("`since` is later than `at`. Give the earlier moment as `since`.")
         # Each may hold a copy of every state.
@@ -152,9 +155,26 @@ class Journal:
         live = None
         if not request.at:
             live = self._core.snapshot(now, request.only, request.detail or "full")[0]
-        self._questions.append(question := _Question(request, live, now, Future()))
+
+        def question(archive: Archive, fault: str) -> Snapshot:
+            snapshot = live
+            if request.at:
+                snapshot = self.past.snapshot(archive, request.at, request, now, fault)
+            assert snapshot is not None
+            if not request.since:
+                return snapshot
+            before = self.past.snapshot(archive, request.since, request, now, fault)
+            markdown = f"{snapshot.markdown}\n{changes(before, snapshot).markdown}"
+            return structs.replace(snapshot, markdown=markdown)
+
+        return self.call(question)
+
+    def call(self, question: Callable[[Archive, str], T]) -> Future[T]:
+        """Has the journal's thread answer it. Any thread may ask."""
+        answer: Future[T] = Future()
+        self._questions.append(_Question(question, answer))
         self._wake.set()
-        return question.answer
+        return answer
 
     def _add(self, at: Clock, cause: Cause | None) -> None:
         size, waiting = self._store.state_bytes, self._waiting.copy()
@@ -189,6 +209,7 @@ class Journal:
         if self._archive and not self._waiting and not self._cause:
             with contextlib.suppress(Exception):  # then it counts as killed
                 self._archive.end(stopped.wall)
+                self._archive.pages.add(self._last_pages, stopped.wall)
         self._waiting.clear()
         self._close()
 
@@ -205,6 +226,7 @@ class Journal:
                 archive.add(record.clock.wall, parts, self._started, cause)
                 self._waiting.popleft()
                 self._day.firsts = self._first_values.after(self._day.firsts, record)
+                archive.pages.add(record.kept, record.clock.wall)
             self._extent = (sum(archive.file.sizes()), *archive.extent())
             self._meet(None)
         except Exception as error:
@@ -224,7 +246,7 @@ class Journal:
             self._archive, self._extent = None, (0, None, None)
             self._meet(fault)
         if self._archive is None:
-            self._archive = Archive(self._path, self._keep_s, self._max_bytes)
+            self._archive = Archive(self._path, self._keep_s, self._trades_s, self._max_bytes)
         return self._archive
 
     def _recall_firsts(self, archive: Archive, at: datetime) -> None:
@@ -245,21 +267,13 @@ class Journal:
         self._fault = fault
 
     def _answer(self, question: _Question) -> None:
-        request, snapshot, now, answer = question
+        ask, answer = question
         if not answer.set_running_or_notify_cancel():
             return
         self._write()  # the moment may be in the latest record
         self._busy_since = time.monotonic()
         try:
-            archive, fault = self._open(), str(self._fault or "")
-            if request.at:
-                snapshot = self._past.snapshot(archive, request.at, request, now, fault)
-            assert snapshot is not None
-            if request.since:
-                before = self._past.snapshot(archive, request.since, request, now, fault)
-                markdown = f"{snapshot.markdown}\n{changes(before, snapshot).markdown}"
-                snapshot = structs.replace(snapshot, markdown=markdown)
-            answer.set_result(snapshot)
+            answer.set_result(ask(self._open(), str(self._fault or "")))
         except Fault as error:
             answer.set_exception(Rejected(f"The journal cannot be read: {error}."))
         except AggregatorError as error:

@@ -8,6 +8,7 @@ from aggregator.modules.fields import State
 from aggregator.modules.figure import Figure, Listed, Rank, Trait
 from aggregator.modules.flow import Flow, Trade, UnderlyingFlow
 from aggregator.modules.gex import Gex
+from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.module import Module
 from aggregator.modules.news import Headline, News
 from aggregator.modules.panel import Panel, PanelTable
@@ -22,6 +23,7 @@ __all__ = [
     "Calendar",
     "Chart",
     "DayLow",
+    "Desk",
     "EndedDay",
     "Event",
     "Fact",
@@ -31,6 +33,7 @@ __all__ = [
     "Gex",
     "Headline",
     "Listed",
+    "Lookup",
     "Module",
     "News",
     "OpeningRange",
@@ -43,6 +46,7 @@ __all__ = [
     "Rank",
     "RoundTrip",
     "Shape",
+    "Source",
     "State",
     "Step",
     "Trade",

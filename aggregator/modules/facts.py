@@ -41,6 +41,12 @@ class Subject(NamedTuple):
     event: str = ""
     title: str = ""  # of anything else
     currency: str = ""  # of its money
+    # What a lookup was asked for. Its figures say nothing of any other range, day or expiry.
+    start: datetime | None = None
+    end: datetime | None = None  # alone, it is a past moment
+    period: str = ""  # the range's name, such as "regular hours" or "London"
+    day: date | None = None
+    expiry: date | None = None
 
     def text(self) -> str:
         return " ".join(filter(None, (self.account, self.symbol, self.event, self.title)))

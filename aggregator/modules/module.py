@@ -9,6 +9,7 @@ from aggregator.errors import AggregatorError
 from aggregator.modules.facts import Fact, Written
 from aggregator.modules.fields import State
 from aggregator.modules.figure import Figure, Listed
+from aggregator.modules.lookup import Keeps, Lookup
 from aggregator.modules.section import Section, each_key, head
 from aggregator.modules.watch import Watch, writes_facts
 from aggregator.modules.writer import Detail, Entry, FactWriter, Line, S, View, Writer
@@ -53,6 +54,11 @@ class Module(Generic[S]):
     tells_any_update: bool = False  # as a change, even if no figure differs
     when_blank: str | None = None  # only for a section that is always shown
     feed: FeedRules = FeedRules()
+    lookups: Sequence[Lookup[Any]] = ()
+    keeps: Keeps[S, Any] | None = None
+    # A table is the bulk behind another module's topic, under the same key and from the same
+    # publisher. Only lookups read it: it has no section, and is in no snapshot.
+    table_of: str | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", self.name):
@@ -65,7 +71,7 @@ class Module(Generic[S]):
             raise AggregatorError(f"The state type of {self.name} must be a subclass of State.")
         if not self.stale_after_s > 0:
             raise AggregatorError(f"stale_after_s of {self.name} must be a positive number.")
-        if not any([self.write, self.section, self.facts]):
+        if not any([self.write, self.section, self.facts, self.table_of]):
             raise AggregatorError(f"The module {self.name} needs `write` or `facts`.")
         if self.facts:
             vars(self).update(

@@ -32,7 +32,7 @@ class News(State, frozen=True, kw_only=True):
         freeze(self, "headlines")
 
 
-def _merge(entries: Sequence[Entry[News]]) -> list[tuple[Headline, Entry[News]]]:
+def merge(entries: Sequence[Entry[News]]) -> list[tuple[Headline, Entry[News]]]:
     merged = [(headline, entry) for entry in entries for headline in entry.state.headlines]
     merged.sort(key=lambda pair: pair[0].published_at, reverse=True)
     distinct: dict[str, tuple[Headline, Entry[News]]] = {}
@@ -42,7 +42,7 @@ def _merge(entries: Sequence[Entry[News]]) -> list[tuple[Headline, Entry[News]]]
 
 
 def _write(entries: Sequence[Entry[News]], out: Writer) -> Iterator[Line]:
-    distinct = _merge(entries)
+    distinct = merge(entries)
     if not distinct:
         yield from notes_alone(entries)
         return

@@ -1,15 +1,24 @@
 """The modules that one aggregator, publisher or client knows."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from aggregator.errors import AggregatorError, InvalidState
-from aggregator.modules import accounts, calendar, chart, flow, gex, news, panel
+from aggregator.modules import accounts, calendar, chart, flow, gex, headlines, news, panel
 from aggregator.modules.module import Module
 
 ENTRY_POINTS = "aggregator.modules"
-BUILT_IN = tuple(file.MODULE for file in (chart, gex, flow, accounts, news, calendar, panel))
+BUILT_IN: tuple[Module[Any], ...] = (
+    chart.MODULE,
+    gex.MODULE,
+    flow.MODULE,
+    accounts.MODULE,
+    replace(news.MODULE, lookups=[headlines.LOOKUP]),
+    calendar.MODULE,
+    panel.MODULE,
+)
 
 Modules = Iterable[Module[Any]]
 
@@ -34,6 +43,11 @@ class Registry(Mapping[str, Module[Any]]):
 
     def __len__(self) -> int:
         return len(self._all)
+
+    @cached_property
+    def sections(self) -> dict[str, Module[Any]]:
+        """All but the tables."""
+        return {name: module for name, module in self.items() if not module.table_of}
 
     def of_type(self, state_type: type) -> Module[Any]:
         ancestors = getattr(state_type, "__mro__", ())

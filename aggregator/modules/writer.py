@@ -7,10 +7,10 @@ for every snapshot, such as an age, is a function instead.
 import copy
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Protocol, Self, TypeVar
 
 from aggregator import text
 from aggregator.clock import Clock
@@ -40,6 +40,21 @@ class Entry(Generic[S]):
     is_shared: bool = False  # it is from another desk
     freshness: Live = str  # when the state was true, and its condition
     age: Live = str  # the same in short
+
+    def at(self, clock: Clock) -> "Entry[S]":
+        """With its words fixed at one reading."""
+        freshness, age = self.freshness(clock), self.age(clock)
+        return replace(self, freshness=lambda _: freshness, age=lambda _: age)
+
+
+class Based(Protocol):
+    """An `Entry`, or what a lookup's answer keeps of one."""
+
+    @property
+    def topic(self) -> str: ...
+
+    @property
+    def basis(self) -> Basis: ...
 
 
 Held = Callable[[type], Sequence[Entry[Any]]]
@@ -137,7 +152,7 @@ class Writer(View):
         """How many of a list to write."""
         return most
 
-    def of(self, entry: Entry[Any], *, has_ended: bool = False) -> Self:
+    def of(self, entry: Based, *, has_ended: bool = False) -> Self:
         """A writer for one topic's figures. `has_ended` is said of its session or trading day."""
         return self
 
@@ -161,6 +176,11 @@ class Writer(View):
         result = work(self._held(state_type), *args)
         self.readings.append((state_type, work, args, result))
         return result
+
+
+class UncutWriter(Writer):
+    def room(self, most: int) -> int:
+        return sys.maxsize
 
 
 class FactWriter(Writer):
@@ -196,7 +216,7 @@ class FactWriter(Writer):
     def room(self, most: int) -> int:
         return most if self._as_shown else sys.maxsize
 
-    def of(self, entry: Entry[Any], *, has_ended: bool = False) -> Self:
+    def of(self, entry: Based, *, has_ended: bool = False) -> Self:
         other = copy.copy(self)
         other._topic, other._basis = entry.topic, entry.basis._replace(has_ended=has_ended)
         return other

@@ -26,7 +26,7 @@ def test_the_id_is_echoed(rig, op, request_id):
     [
         ([b"hello"], "not valid JSON"),
         ([b"{}"], "op: required"),
-        ([b'{"op": "dance"}'], "one of confirm, snapshot, status"),
+        ([b'{"op": "dance"}'], "one of confirm, lookup, snapshot, status"),
         ([b'{"op": "snapshot", "only": "gex"}'], "only: expected array"),
         ([b'{"op": "snapshot", "only": ["gamma"]}'], "only: unknown module"),
         ([b'{"op": "snapshot", "after": {"topic": "gex"}}'], "after.source: required"),

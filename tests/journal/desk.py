@@ -1,11 +1,15 @@
 """A core with a real journal, on a clock that the test moves."""
 
 import time
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from aggregator.core.assembly import Core
+from aggregator.core.lookups import checked_call, look_up, lookups_of
 from aggregator.core.wire import Request
+from aggregator.journal.history import JournalHistory
 from aggregator.journal.recorder import Journal
+from aggregator.modules import lookup
 from aggregator.modules.registry import Registry
 from tests.core.rig import START, Rig
 from tests.support import PATIENCE_S
@@ -14,11 +18,13 @@ ZONE = ZoneInfo("America/New_York")
 
 
 class Desk(Rig):
-    def __init__(self, file, at=START, days=7, max_mb=1000, modules=(), **stale_after_s):
+    def __init__(
+        self, file, at=START, days=7, max_mb=1000, modules=(), trade_days=None, **stale_after_s
+    ):
         self.at, self.steady, self.unread_s, self.log = at, 1000.0, 0.0, []
         self.core = Core(Registry(modules), ZONE, self._report, self.now, stale_after_s)
         self.store, self.responder = self.core.store, self.core.responder
-        self.journal = Journal(file, days, max_mb, self.core, ZONE, self._report)
+        self.journal = Journal(file, days, max_mb, self.core, ZONE, self._report, trade_days)
         self.journal.start(self.now)
 
     def wait(self, seconds):
@@ -49,6 +55,18 @@ class Desk(Rig):
     def past(self, at=None, **request):
         answer = self.journal.ask(Request(op="snapshot", at=at, **request), self.now)
         return answer.result(PATIENCE_S)
+
+    def lookup(self, name, until=None, /, **arguments):
+        modules, now = self.store.modules, self.now
+        desk = lookup.Desk(
+            ZONE,
+            now,
+            until or now.at,
+            self.core.composer.frozen(now),
+            partial(self.core.for_lookup, now),
+            JournalHistory(self.journal, modules, now),
+        )
+        return look_up(*checked_call(lookups_of(modules), name, arguments), desk)
 
     def __enter__(self):
         return self

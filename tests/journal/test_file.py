@@ -34,7 +34,7 @@ def test_a_file_that_is_not_ours_is_left_as_it_is(file, content):
     if content == "newer":
         with Desk(file):
             pass
-        run_sql(file, "PRAGMA user_version = 2")
+        run_sql(file, "PRAGMA user_version = 3")
     elif content in ("database", "wal"):
         run_sql(file, "PRAGMA journal_mode = WAL;" * (content == "wal") + "CREATE TABLE mine (a)")
     else:

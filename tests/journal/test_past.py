@@ -11,7 +11,7 @@ from msgspec import structs
 from aggregator import AggregatorError, Rejected
 from aggregator.demo.market import SIMULATED
 from aggregator.journal import archive, packing
-from aggregator.journal.moments import moment
+from aggregator.markets.moments import moment
 from aggregator.modules import Module, State
 from tests.core.rig import START, gex
 from tests.journal.desk import ZONE, Desk
@@ -269,7 +269,7 @@ def test_a_moment_is_read_in_the_zone(typed, meant):
 
 
 @pytest.mark.parametrize(
-    "typed", ["", "1032", "25:00", "2026-03-02", "10:32 pm", "2026-11-01 01:30", "2026-03-08 02:30"]
+    "typed", ["", "1032", "25:00", "2026-03-02", "13:32 pm", "2026-11-01 01:30", "2026-03-08 02:30"]
 )
 def test_a_doubtful_moment_is_refused(typed):
     with pytest.raises(AggregatorError, match=r"not a moment|came twice or never"):

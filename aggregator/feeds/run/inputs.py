@@ -148,6 +148,7 @@ class Reading(Struct, frozen=True):
     key: str | None = None
     warnings: tuple[str, ...] = ()
     stale_after_s: float | None = None
+    tables: tuple[State, ...] = ()  # for lookups. One is sent only when it has changed
 
 
 class BadOption(AggregatorError, ValueError):

@@ -17,9 +17,11 @@ from aggregator.feeds.run.checkpoints import Checkpoint, CheckpointFile
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Reading
 from aggregator.feeds.run.limits import NO_LIMITS, DeskLimits, Limits
+from aggregator.modules.fields import State
 from aggregator.modules.registry import Registry
 
 Send = Callable[[Outgoing], object]
+_Tables = dict[str | None, tuple[State, Outgoing]]  # by key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +82,9 @@ class Outlet:
         self._via = f"-shared{len(outlets.each) + 1}" if feed.is_from_desks else ""
         self._owners = {} if feed.is_from_desks else outlets.owners
         self._file: CheckpointFile | None = None
-        self._sent: dict[str, dict[str, Outgoing]] = {module: {} for module in feed.modules}
+        tables = [name for name, it in outlets.modules.items() if it.table_of in feed.modules]
+        self._sent: dict[str, dict[str, Outgoing]] = {it: {} for it in (*feed.modules, *tables)}
+        self._tables: dict[str, _Tables] = {name: {} for name in tables}
         self._checked: dict[str, dict[str | None, tuple[Reading, Outgoing]]] = {}
         self._throttle = ThrottledLog(time.monotonic())
         self._loading: dict[str, str] = {}  # by module, the topic that says so
@@ -122,7 +126,7 @@ class Outlet:
             if cause := error or errors_by_key.get(reading.key or ""):
                 messages[topic] = structs.replace(message, problem=cause.reason())
         error = error or next(iter(errors_by_key.values()), None)
-        self._replace(module, messages, error)
+        self._replace(module, messages, error, self._table_messages(module))
         if error:
             return
         warnings = {warning for reading in readings for warning in reading.warnings}
@@ -138,16 +142,22 @@ class Outlet:
         self._replace(module, {message.topic: message for message in messages}, error)
 
     def _replace(
-        self, module: str, messages: Mapping[str, Outgoing], error: SourceError | None
+        self,
+        module: str,
+        messages: Mapping[str, Outgoing],
+        error: SourceError | None,
+        tables: Mapping[str, Mapping[str, Outgoing]] | None = None,
     ) -> None:
         with self._outlets.lock:
             if taken := [topic for topic in messages if not self._may_use(topic)]:
                 raise self._conflict(taken[0])
-            for topic in self._sent[module].keys() - messages.keys():
-                self._withdraw(module, topic)
-            for topic, message in messages.items():
-                self._owners[topic] = self
-                self._send(module, message)
+            # Tables first, so that whoever sees a state can look into it.
+            for name, its in {**(tables or {}), module: messages}.items():
+                for topic in self._sent[name].keys() - its.keys():
+                    self._withdraw(name, topic)
+                for topic, message in its.items():
+                    self._owners[topic] = self
+                    self._send(name, message)
             self._end_loading(module)
         self._remember()
         if error:
@@ -238,6 +248,27 @@ class Outlet:
         if is_keyed and module not in self.checkpoint.keyed:
             self.checkpoint.keyed.append(module)  # an instrument that is left alone keeps its key
         return {message.topic: message for _, message in now.values()}
+
+    def _table_messages(self, module: str) -> dict[str, dict[str, Outgoing]]:
+        """By table, for the module's checked readings. A table that is refused costs no state."""
+        modules, messages = self._outlets.modules, {}
+        for name, before in self._tables.items():
+            if modules[name].table_of != module:
+                continue
+            self._tables[name] = now = {}
+            for key, (reading, _) in self._checked[module].items():
+                table = {type(it): it for it in reading.tables}.get(modules[name].state_type)
+                if table is None:
+                    continue
+                try:
+                    if key in before and (before[key][0] is table or before[key][0] == table):
+                        now[key] = before[key]
+                    else:
+                        now[key] = table, checked(modules[name], table, key, reading.as_of)
+                except InvalidState as error:
+                    self.log("warning", "feed.warning", name, reason=f"Not published: {error}.")
+            messages[name] = {message.topic: message for _, message in now.values()}
+        return messages
 
     def _key(self, reading: Reading, is_keyed: bool, is_shared: bool) -> str | None:
         if not (is_keyed or is_shared):

@@ -1,0 +1,104 @@
+"""Runs a lookup on a frozen desk, and is its result as a reader holds it."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+import msgspec
+from msgspec import Raw, structs
+
+from aggregator import text
+from aggregator.clock import Clock, time_zone
+from aggregator.core import past_lookups
+from aggregator.core.snapshot import known_facts
+from aggregator.core.updates import UNREADABLE, encode
+from aggregator.core.wire import LookupData
+from aggregator.errors import BadArgument
+from aggregator.modules.facts import Written
+from aggregator.modules.lookup import Desk, Lookup
+from aggregator.modules.registry import Modules, Registry
+from aggregator.modules.writer import FactWriter
+
+MAX_ARGUMENT_LENGTH = 200
+MAX_MARKDOWN_LENGTH = 12_000  # each lookup bounds itself; this is for a fault in one
+SAME_MOMENT_S = 1.0
+
+
+class LookupResult(LookupData, frozen=True):
+    """What one lookup gave. It never changes."""
+
+    def written(self, modules: Modules = ()) -> list[Written]:
+        """The figures of its Markdown, if this program knows the lookup."""
+        lookup = lookups_of(Registry(modules)).get(self.name)
+        if lookup is None:
+            return []
+        try:
+            answer = msgspec.json.decode(self.data, type=lookup.answer_type)
+        except UNREADABLE:
+            return []
+        return _write(lookup, answer, time_zone(self.tz or UTC), self.at)[1]
+
+    def to_json(self) -> bytes:
+        """The `lookup` object of the wire protocol."""
+        return encode(self)
+
+    @classmethod
+    def from_wire(cls, data: LookupData) -> "LookupResult":
+        return cls(*structs.astuple(data))
+
+
+def lookups_of(modules: Registry) -> dict[str, Lookup[Any]]:
+    """The one list, for the wire, the command line, MCP and the chat."""
+    own = [lookup for module in modules.values() for lookup in module.lookups]
+    return {lookup.name: lookup for lookup in (*own, *past_lookups.lookups(modules))}
+
+
+def checked_call(
+    lookups: Mapping[str, Lookup[Any]], name: str | None, arguments: Mapping[str, Any]
+) -> tuple[Lookup[Any], dict[str, str]]:
+    """Models send numbers, lists and nulls for text, and those are taken as they were meant."""
+    if name is None or name not in lookups:
+        known = "; ".join(f"{it.name} ({', '.join(it.arguments)})" for it in lookups.values())
+        raise BadArgument(f'There is no lookup "{text.plain(name or "")}". These exist: {known}.')
+    lookup, given = lookups[name], {}
+    for argument, value in arguments.items():
+        if argument not in lookup.arguments:
+            raise BadArgument(
+                f'{name} has no argument "{text.plain(argument)}". Its arguments are'
+                f" {', '.join(lookup.arguments)}."
+            )
+        parts = value if isinstance(value, list) else [] if value is None else [value]
+        if not all(isinstance(part, str | int | float) for part in parts):
+            raise BadArgument(f"{argument} takes text: {lookup.arguments[argument]}")
+        typed = ", ".join(map(str, parts)).strip()
+        if len(typed) > MAX_ARGUMENT_LENGTH:
+            raise BadArgument(f"{argument} is over the limit of {MAX_ARGUMENT_LENGTH} characters.")
+        if typed:
+            given[argument] = typed
+    return lookup, given
+
+
+def look_up(lookup: Lookup[Any], arguments: dict[str, str], desk: Desk) -> LookupResult:
+    answer, at = lookup.find(desk, **arguments), desk.clock.at
+    lines, written = _write(lookup, answer, desk.zone, at)
+    markdown = "\n".join(lines)
+    if len(markdown) > MAX_MARKDOWN_LENGTH:
+        markdown = markdown[:MAX_MARKDOWN_LENGTH].rpartition("\n")[0]
+        markdown += "\nThe rest is cut, as too long. Narrow the arguments."
+    latest = max((it.basis.as_of for it in written), default=desk.now)
+    if (later_s := (latest - desk.now).total_seconds()) >= SAME_MOMENT_S:
+        when = text.moment(latest, desk.zone, at.astimezone(desk.zone).date(), seconds=True)
+        markdown += (
+            f"\nThis rests on data of up to {when}, {text.duration(later_s)} after the snapshot's"
+            " moment."
+        )
+    zone = getattr(desk.zone, "key", None)
+    facts, data = known_facts(written), Raw(encode(answer))
+    return LookupResult(lookup.name, arguments, at, zone, markdown + "\n", facts, data)
+
+
+def _write(
+    lookup: Lookup[Any], answer: object, zone: tzinfo, at: datetime
+) -> tuple[list[str], list[Written]]:
+    out = FactWriter(zone, Clock(at, at.timestamp(), 0.0), lambda state_type: (), "full")
+    return list(lookup.write(answer, out)), out.written
