@@ -1,5 +1,6 @@
 """The manual is checked against the product: its examples run, and its tables are complete."""
 
+import contextlib
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from aggregator.modules import Gex
 from aggregator.modules.fields import Record, State
 from aggregator.modules.registry import Registry
 from aggregator.text import duration
+from tests.lookups.conftest import Running
 from tests.support import ROOT, require
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
@@ -44,13 +46,17 @@ def test_the_python_examples_run(served, page):
 
 
 def test_the_example_module_is_the_file_and_passes_its_test():
-    module, test, declared = blocks("docs/modules.md", "python")
-    exec(declared, names := {})
+    module, test, declared, looked_up = blocks("docs/modules.md", "python")
+    exec(declared + looked_up, names := {})
     pivots = names["Pivots"](symbol="ES", pivot=5010)
     assert (
         "- Pivot: 5,010.00"
         in render([pivots], datetime.now(UTC), modules=[names["MODULE"]]).markdown
     )
+    with contextlib.ExitStack() as stack:
+        desk = Running(stack, [names["MODULE"]])
+        desk.publish(pivots)
+        assert [fact.value for fact in desk.lookup("pivot", symbol="ES").facts] == [5010]
     assert module == read("docs/examples/breadth.py")
     subprocess.run([sys.executable, "-B", "-c", test], cwd=ROOT / "docs" / "examples", check=True)
 

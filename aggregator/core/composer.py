@@ -83,6 +83,8 @@ class Composer:
                 held = {name: data for name, data in held.items() if name in wanted}
                 head += notices.unknown_keys(group, wanted)
             topics |= held
+            if is_uncut and not wanted and group.module.name not in (only or ()):
+                continue  # its states stay, since other sections' facts rest on them
             for topic in chosen:
                 if topic.problem is not None:
                     problems[topic.name], self._unshown[topic] = topic.problem, None
@@ -132,9 +134,7 @@ class Composer:
         for name in dict.fromkeys(only):
             named.setdefault(split_topic(name, self._store.modules)[0].name, []).append(name)
         for group, _ in self._everything:
-            if (name := group.module.name) in named or (
-                group.module.when_blank and not self._is_uncut
-            ):
+            if (name := group.module.name) in named or group.module.when_blank:
                 yield group, None if name in only else named.get(name)
 
     def _section(

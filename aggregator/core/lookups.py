@@ -9,7 +9,7 @@ from msgspec import Raw, structs
 
 from aggregator import text
 from aggregator.clock import Clock, time_zone
-from aggregator.core import past_lookups
+from aggregator.core import figure_lookup, snapshot_lookup
 from aggregator.core.snapshot import known_facts
 from aggregator.core.updates import UNREADABLE, encode
 from aggregator.core.wire import LookupData
@@ -50,7 +50,8 @@ class LookupResult(LookupData, frozen=True):
 def lookups_of(modules: Registry) -> dict[str, Lookup[Any]]:
     """The one list, for the wire, the command line, MCP and the chat."""
     own = [lookup for module in modules.values() for lookup in module.lookups]
-    return {lookup.name: lookup for lookup in (*own, *past_lookups.lookups(modules))}
+    of_any = [figure_lookup.lookup(modules), snapshot_lookup.lookup(modules)]
+    return {lookup.name: lookup for lookup in own + of_any}
 
 
 def checked_call(

@@ -133,20 +133,19 @@ def from_wire(wire: SnapshotData[Raw], modules: Registry) -> Snapshot:
 
 
 def fact_lines(snapshot: Snapshot) -> str:
-    """One JSON object a fact, each with its basis, so that none passes for fresh or real."""
-    lines = []
-    for it in written(snapshot):
-        if not it.fact.is_known():
-            continue
-        topic, basis = snapshot.topics[it.fact.topic], it.basis
-        age_s = round(topic.age_s + (topic.as_of - basis.as_of).total_seconds(), 3)
-        line = structs.asdict(it.fact) | {"age_s": age_s, "condition": basis.condition}
-        flags = {"simulated": basis.simulated, "has_ended": basis.has_ended}
-        line |= {name: True for name, is_set in flags.items() if is_set}
-        if snapshot.past:
-            line["past_at"] = snapshot.taken_at
-        lines.append(encode(line).decode() + "\n")
-    return "".join(lines)
+    return "".join(fact_line(it, snapshot) for it in written(snapshot) if it.fact.is_known())
+
+
+def fact_line(it: Written, snapshot: Snapshot) -> str:
+    """A JSON object with the fact's basis, so that it cannot pass for fresh or real."""
+    topic, basis = snapshot.topics[it.fact.topic], it.basis
+    age_s = round(topic.age_s + (topic.as_of - basis.as_of).total_seconds(), 3)
+    line = structs.asdict(it.fact) | {"age_s": age_s, "condition": basis.condition}
+    flags = {"simulated": basis.simulated, "has_ended": basis.has_ended}
+    line |= {name: True for name, is_set in flags.items() if is_set}
+    if snapshot.past:
+        line["past_at"] = snapshot.taken_at
+    return encode(line).decode() + "\n"
 
 
 def known_facts(figures: Iterable[Written]) -> list[FactData]:

@@ -25,6 +25,7 @@ class Pages:
         self._keep_s = {False: keep_s, True: trades_s}
         self._room = room
         self._seen: dict[str, Entry[Any]] = {}  # by topic
+        self._failed: dict[str, str] = {}  # by module
         self._expired: tuple[date, date] | None = None
 
     def add(self, states: Iterable[Kept], wall: float) -> None:
@@ -32,11 +33,18 @@ class Pages:
         for module, entry in states:
             before = seen.get(entry.topic)
             if before is None or (before.state, before.basis) != (entry.state, entry.basis):
-                self._add(module, entry, wall)
+                try:
+                    self._add(module, entry, wall)
+                except sqlite3.Error:
+                    raise
+                except Exception as error:  # the module's fault, which must not cost the others
+                    self._failed[module.name] = type(error).__name__
             self._seen[entry.topic] = entry
 
     def read(self, module: Module[Any], first: date, last: date, wall: float) -> list[Page[Any]]:
         assert module.keeps is not None
+        if error := self._failed.get(module.name):
+            raise Rejected(f"The journal could not keep all of {module.name} ({error}).")
         rows = self._run(
             "SELECT name, day, data FROM pages WHERE module = ? AND day BETWEEN ? AND ?"
             " ORDER BY day, name",

@@ -79,16 +79,18 @@ def trading_days(text: str, zone: tzinfo, now: datetime) -> tuple[date, date] | 
         while not hours.is_trade_date(before):
             before -= DAY
         return before, before
-    on_the_wall = now.astimezone(zone).date()
+    latest = now.astimezone(zone).date()
+    if now >= day_begins(today):  # in the evening, tomorrow has begun
+        latest = max(latest, today)
     if words in ("this week", "last week"):
-        monday = on_the_wall - on_the_wall.weekday() * DAY
+        monday = latest - latest.weekday() * DAY
         if words == "last week":
             monday -= 7 * DAY
         return monday, monday + 4 * DAY
     if not re.fullmatch(_DAY, words):
         return None
     try:
-        day = _day(words, max(on_the_wall, today) if today - on_the_wall == DAY else on_the_wall)
+        day = _day(words, latest)
     except ValueError:
         raise BadArgument(f'"{plain(text)}" is not a date. Write it as 2026-03-02.') from None
     if not 1970 < day.year < 9999:
@@ -103,7 +105,7 @@ def time_range(start: str | None, end: str | None, zone: tzinfo, now: datetime) 
         first, last = day_begins(days[0]), day_begins(days[1] + DAY)
     elif start:
         first = _point(start, zone, now)
-        is_overnight = hours.trading_day(first - DAY) == hours.trading_day(now)
+        is_overnight = first - DAY >= day_begins(hours.trading_day(now))
         if first > now and is_overnight and not _has_day(start):
             first -= DAY
     if end and (days := trading_days(end, zone, now)):

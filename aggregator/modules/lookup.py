@@ -14,7 +14,7 @@ from aggregator.clock import Clock
 from aggregator.errors import Rejected
 from aggregator.markets import moments
 from aggregator.modules.basis import Basis
-from aggregator.modules.writer import Entry, FactWriter, S, Writer
+from aggregator.modules.writer import Entry, S, Writer
 
 A = TypeVar("A")
 P = TypeVar("P", bound=Struct)
@@ -33,6 +33,14 @@ class Lookup(Generic[A]):
     find: Callable[..., A]  # of a `Desk` and the arguments given. It may raise `BadArgument`
     answer_type: type[A]
     write: Callable[[A, Writer], Iterable[str]]  # from the answer alone, since readers call it too
+
+    def schema(self) -> dict[str, Any]:
+        """Of its arguments, as a tool."""
+        properties = {
+            name: {"type": "string", "description": description}
+            for name, description in self.arguments.items()
+        }
+        return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
 class Source(Struct, frozen=True):
@@ -104,7 +112,3 @@ class Desk:
 
     def range(self, start: str | None, end: str | None) -> moments.Range:
         return moments.time_range(start, end, self.zone, self.now)
-
-    def writer(self) -> FactWriter:
-        """It has unlimited room."""
-        return FactWriter(self.zone, self.clock, self.held, None)

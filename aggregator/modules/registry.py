@@ -68,6 +68,9 @@ def _by_name(modules: list[Any]) -> dict[str, Module[Any]]:
         values = [getattr(module, trait) for module in modules]
         if twice := [value for value in values if values.count(value) > 1]:
             raise AggregatorError(f"Two modules have the {trait} {twice[0]!r}. Each needs its own.")
+    lookups = ["figure", "snapshot", *(it.name for module in modules for it in module.lookups)]
+    if twice := [name for name in lookups if lookups.count(name) > 1]:
+        raise AggregatorError(f"Two lookups have the name {twice[0]!r}. Each needs its own.")
     return {module.name: module for module in modules}
 
 

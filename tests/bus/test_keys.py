@@ -54,7 +54,7 @@ def test_listed_keys_publish_and_read_and_so_does_the_aggregators_own(served, as
 def test_a_publishers_key_confirms_its_updates_and_reads_nothing(served, as_):
     with served.publisher(**as_("platform")) as bus, served.client(**as_("platform")) as client:
         client.confirm(bus.publish(GEX))
-        for ask in (client.snapshot, client.status):
+        for ask in (client.snapshot, client.status, lambda: client.lookup("snapshot")):
             with pytest.raises(Rejected, match="may publish but not read"):
                 ask()
 

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import re
 import sys
@@ -7,7 +8,10 @@ from importlib import resources
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
+from aggregator.core.lookups import lookups_of
 from aggregator.modules import Account, Chart, Gex
+from aggregator.modules.registry import Registry
+from tests.desks import desk
 from tests.support import COMMAND, PATIENCE_S, Served, run
 
 RESOURCE = "snapshot://live"
@@ -66,6 +70,29 @@ async def test_tool_narrows_to_modules_and_topics(served):
         assert failed and "Unknown argument 'modules'. Use only, facts" in message
 
 
+async def test_a_lookup_is_a_tool_and_its_errors_reach_the_model(served):
+    publish(served, Gex(symbol="SPX", spot=5321.4))
+    async with connect(env=served.env) as client:
+        result = await client.call_tool("snapshot", {"only": ["SPX"]})
+        assert not result.is_error and "5,321.40" in result.content[0].text
+        result = await client.call_tool("snapshot", {"topic": "gex"})
+        assert result.is_error and "Its arguments are at, only." in result.content[0].text
+
+
+async def test_a_prop_desks_facts_fit_a_window_and_those_asked_for_come_first(served):
+    states = desk("1016")[0]
+    for topic, state in states.items():
+        publish(served, state, key=topic.partition("/")[2] or None)
+    account = next(topic for topic in states if topic.startswith("account/"))
+    async with connect(env=served.env) as client:
+        _, whole = await call(client, facts=True)
+        _, narrowed = await call(client, facts=True, only=[account])
+    assert len(whole) < 30_000 and re.search(r"The main \d+ of \d+ facts follow", whole)
+    facts = [json.loads(line) for line in narrowed.partition("# Facts\n")[2].splitlines()]
+    own = {it.id for it in served.snapshot(only=[account]).facts() if it.topic == account}
+    assert own == {it["id"] for it in facts if it["topic"] == account}
+
+
 async def test_unreachable_aggregator_is_an_error_until_it_starts():
     served = Served()
     async with connect(env=served.env) as client:
@@ -86,8 +113,9 @@ async def test_what_it_offers_needs_no_aggregator_and_no_other_extra():
         "from aggregator.cli import main; main()"
     )
     async with connect(command=[sys.executable, "-c", script]) as client:
-        (tool,) = (await client.list_tools()).tools
-        assert (tool.name, tool.annotations.read_only_hint) == ("get_snapshot", True)
+        tools = (await client.list_tools()).tools
+        assert [tool.name for tool in tools] == ["get_snapshot", *lookups_of(Registry())]
+        assert all(tool.annotations.read_only_hint for tool in tools)
         assert [str(found.uri) for found in (await client.list_resources()).resources] == [RESOURCE]
         assert [found.name for found in (await client.list_prompts()).prompts] == ["role"]
         (message,) = (await client.get_prompt("role")).messages
