@@ -6,14 +6,16 @@ from typing import Any, get_origin
 from zoneinfo import ZoneInfo
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from aggregator.clock import Clock
 from aggregator.core.assembly import Core
 from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
+from aggregator.demo.chart import bars
 from aggregator.demo.market import SIMULATED
 from aggregator.modules import Panel, PanelTable
+from aggregator.modules.bars_table import before
 from aggregator.modules.registry import BUILT_IN, Registry
 from aggregator.prompt import Texts
 from aggregator.prompt.drawing import Drawing
@@ -25,6 +27,13 @@ PANEL = Panel(
     values={"Most contracts": 3, "Bias": "long"},
     table=PanelTable(columns=("Level", "Price"), rows=(("Pivot", 5310),)),
 )
+BARS = bars(AT)
+EXAMPLES = {
+    "panel": PANEL,
+    "bars": structs.replace(
+        BARS, sessions=(before(BARS.sessions[0], BARS.sessions[0].rows[2].end),)
+    ),
+}
 Topics = dict[str, TopicData[dict[str, Any]]]
 
 
@@ -37,7 +46,7 @@ def _messages() -> dict[str, tuple[Any, bytes]]:
     found: dict[str, tuple[Any, bytes]] = {}
     for module in BUILT_IN:
         name = module.name
-        state = PANEL if module.state_type is Panel else SIMULATED[name](AT)
+        state = EXAMPLES.get(name) or SIMULATED[name](AT)
         update = Update(
             v=1, source=f"{name}-4f1c", seq=17, sent_at=AT, as_of=AT, heartbeat_s=1.0, state=state
         )

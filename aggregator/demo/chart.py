@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from aggregator.markets.hours import DAY, NEW_YORK, STOCKS_OPEN
 from aggregator.modules import Bar, Chart, Footprint, OpeningRange, PriceVolume, Print, Shape, Step
+from aggregator.modules.bars_table import Bars, Row, SessionBars, columns
 from aggregator.modules.chart import MAX_BARS
 from aggregator.modules.shape import MAX_FOOTPRINT_PRICES, MAX_PRINTS, MAX_STEPS
 
@@ -45,7 +46,7 @@ def chart(now: datetime) -> Chart:
     """This market never shuts: a session runs on until the next day's cash open."""
     second, cash_open = int(now.timestamp()), _last_cash_open(now)
     starts = range(cash_open - EARLY_S, second + 1, BAR_S)
-    tape = [trade for start in starts for trade in _trades(start) if trade.second <= second]
+    tape = _tape(cash_open, second)
     session, shape = _bar(tape), _shape(tape, cash_open)
     turnover = sum(trade.price * trade.size for trade in tape)
     minutes = (
@@ -69,6 +70,36 @@ def chart(now: datetime) -> Chart:
         past_prices={minute[-1].second: minute[-1].price for minute in minutes},
         shape=shape,
         simulated=True,
+    )
+
+
+def bars(now: datetime) -> Bars:
+    """The chart's table, as it was when this minute began."""
+    second, cash_open = int(now.timestamp()) // 60 * 60, _last_cash_open(now)
+    tape, opens = _tape(cash_open, second), _time(cash_open - EARLY_S)
+    starts = range(cash_open - EARLY_S, second + 1, 60)
+    session = SessionBars(
+        day=_time(cash_open).astimezone(NEW_YORK).date(),
+        opens=opens,
+        closes=(_time(cash_open).astimezone(NEW_YORK) + DAY).astimezone(UTC),
+        covered=((opens, _time(second)),),
+        **columns([_row(_between(tape, start, start + 60)) for start in starts], opens),
+    )
+    return Bars(symbol=symbol(now), sessions=(session,), simulated=True)
+
+
+def _tape(cash_open: int, second: int) -> list[_Trade]:
+    starts = range(cash_open - EARLY_S, second + 1, BAR_S)
+    return [trade for start in starts for trade in _trades(start) if trade.second <= second]
+
+
+def _row(trades: list[_Trade]) -> Row:
+    bar, start = _bar(trades), trades[0].second
+    return Row(
+        *(start, start + 60, bar.open, bar.high, bar.low, bar.close, bar.volume, bar.delta),
+        turnover=sum(trade.price * trade.size for trade in trades),
+        high_at=next(trade.second for trade in trades if trade.price == bar.high),
+        low_at=next(trade.second for trade in trades if trade.price == bar.low),
     )
 
 

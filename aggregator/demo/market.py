@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
-from aggregator.demo.chart import chart, price, symbol
+from aggregator.demo.chart import bars, chart, price, symbol
 from aggregator.markets.hours import trading_day
 from aggregator.modules import (
     Account,
@@ -176,8 +176,11 @@ SIMULATED: dict[str, Callable[[datetime], State]] = {
 
 def simulate(module: str, updates: str) -> None:
     with Publisher(updates, key_file="") as bus:
+        minute = None
         while True:
             now = datetime.now(UTC)
+            if module == "chart" and minute != (minute := int(now.timestamp()) // 60):
+                bus.publish(bars(now))
             bus.publish(SIMULATED[module](now))
             if module == "account":
                 for key, state in flat_accounts(now).items():

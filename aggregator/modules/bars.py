@@ -27,6 +27,7 @@ from aggregator.modules.bars_table import (
     Row,
     SessionBars,
     Spans,
+    before,
     joined,
     merged,
     page_name,
@@ -88,6 +89,9 @@ class BarsFound(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bars: list[Bar]  # for drawing: up to a few hundred, the oldest first
     listed_timeframe: str
     listed: list[Bar]  # the few that the text shows
+    unlisted: int = 0  # how many more of those there are, before them
+    is_forming: bool = False  # the data ends within the last bar
+    has_ended: bool = False  # no range was given, and the latest session is over
     notes: list[str] = []
 
 
@@ -124,9 +128,9 @@ def chart_named(desk: Desk, symbol: str | None) -> Entry[Chart]:
         f"{', simulated' if it.state.simulated else ''})"
         for it in sorted(found or charts, key=attrgetter("topic"))
     ]
-    problem = (
-        "Several charts could be meant" if found else f'No chart is of "{plain(symbol or "")}"'
-    )
+    problem = f'No chart is of "{plain(symbol or "")}"'
+    if found:
+        problem = "Several charts could be meant"
     raise BadArgument(f"{problem}. As symbol, give one of: {first_names(listed, MAX_KEYS_NAMED)}.")
 
 
@@ -146,7 +150,7 @@ def held_sessions(desk: Desk, chart: Entry[Chart], first: date, last: date) -> l
         return list(found.values())
     # The table has all that the journal could, so that is not read.
     whole = {day for day, it in found.items() if len(it.covered) == 1 and _begins_in_time(it)}
-    whole -= {it.day for it in live[:-1] if it.spans[-1:] and it.covered[-1][1] < it.closes}
+    whole -= {it.day for it in live[:-1] if it.day in whole and it.covered[0][1] < it.closes}
     if live:
         last = min(last, live[-1].day)
     while last in whole:
@@ -158,9 +162,15 @@ def held_sessions(desk: Desk, chart: Entry[Chart], first: date, last: date) -> l
             is_same_contract = not live or kept.contract == live[-1].contract
             if is_same_contract and name.startswith(page_name(state.symbol, state.simulated)):
                 found[day] = kept
-        elif name == page_name(state.symbol, state.simulated, found[day]):
-            found[day] = merged(kept, found[day])
+        elif live and name == page_name(state.symbol, state.simulated, found[day]):
+            found[day] = _with_kept(found[day], kept, is_current=day == live[-1].day)
     return [found[day] for day in sorted(found)]
+
+
+def _with_kept(session: SessionBars, kept: SessionBars, is_current: bool) -> SessionBars:
+    """A replay that starts again must not show what it has yet to reach."""
+    earlier = before(kept, session.rows[-1].start) if is_current else kept
+    return merged(earlier, session) if earlier else session
 
 
 def _begins_in_time(session: SessionBars) -> bool:
@@ -179,7 +189,9 @@ def held_bars(
         days = start.astimezone(UTC).date() - DAY, (end + _LONGEST_SESSION).date()
         sessions = held_sessions(desk, chart, *days)
     sessions = [it for it in sessions if it.opens < end and start < it.closes]
-    rows = [row for session in sessions for row in session.rows]
+    rows: list[Row] = []
+    for session in sessions:  # a publisher's may overlap
+        rows[bisect_right(rows, session.rows[0].start, key=END) :] = session.rows
     spans = [span for session in sessions for span in session.spans]
     table, latest = table_of(desk, chart), chart.basis.as_of.timestamp()
     error, rough_since = 0.0, None
@@ -187,11 +199,12 @@ def held_bars(
         own = _chart_rows(chart.state, latest)
         rows = [row for row in rows if not own or row.end <= own[0].start] + own
         spans += [(row.start, max(row.start, min(row.end, latest))) for row in own]
-    elif sessions and sessions[-1].day == table.sessions[-1].day and spans:
+    elif sessions and sessions[-1].day == table.sessions[-1].day:
         newest, error, rough_since = _newest(chart, table.sessions[-1], rows[-1])
         if newest and (rough_since is None or start.timestamp() <= rough_since):
+            if spans and spans[-1][1] >= rows[-1].start:  # or the data ends in a gap
+                spans.append((spans[-1][1], max(spans[-1][1], min(newest[-1].end, latest))))
             rows[-1:] = newest
-            spans.append((spans[-1][1], max(spans[-1][1], min(newest[-1].end, latest))))
         else:
             error, rough_since = 0.0, None
     first = bisect_right(rows, start.timestamp(), key=END)

@@ -1,14 +1,19 @@
 """A chart's table: its sessions by the minute. The journal keeps each session as a page."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time
 from functools import cached_property
 from itertools import accumulate, repeat
 from typing import Annotated, Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 from msgspec import Meta, structs
 
 from aggregator.markets.contracts import contract
+from aggregator.markets.hours import Span
+from aggregator.markets.moments import day_begins
+from aggregator.markets.venues import regular_hours
 from aggregator.modules.fields import Count, Name, NotNegative, Record, State, Time, freeze
 from aggregator.modules.lookup import Keeps, Page
 from aggregator.modules.writer import Entry
@@ -16,6 +21,8 @@ from aggregator.modules.writer import Entry
 Period = Literal["session", "regular hours", "overnight", "London", "Asia"]
 Seconds = Annotated[int, Meta(ge=0, le=10 * 86_400)]
 Spans = list[tuple[float, float]]  # in order, in seconds since the epoch
+
+LONDON_OPEN = time(8, tzinfo=ZoneInfo("Europe/London"))
 
 _PRICES = ("open", "high", "low", "close")
 _COLUMNS = ("steps", *_PRICES, "volume", "delta", "turnover", "no_side", "high_s", "low_s")
@@ -114,10 +121,25 @@ class Bars(State, frozen=True, kw_only=True):
     symbol: Name
     sessions: tuple[SessionBars, ...]
     is_regular: bool = False  # the chart's own session is regular hours alone
-    has_hours: bool = True  # without a market's hours, a session is a day of UTC
+    hours: Literal["futures", "stocks", "unknown"] = "futures"  # if unknown, a session is a UTC day
 
     def __post_init__(self) -> None:
         freeze(self, "sessions")
+
+
+def periods(day: date, opens: datetime, closes: datetime) -> dict[Period, Span]:
+    """A session's named parts. Each begins on a half hour. Stocks have no London or Asia."""
+    regular, london = regular_hours(day), datetime.combine(day, LONDON_OPEN)
+    found: dict[Period, Span] = {
+        "session": (opens, closes),
+        "regular hours": regular,
+        "overnight": (opens, regular[0]),
+    }
+    if opens <= day_begins(day):
+        found |= {"Asia": (day_begins(day), london), "London": (london, regular[0])}
+    return {
+        name: (start, min(end, closes)) for name, (start, end) in found.items() if start < closes
+    }
 
 
 def columns(rows: Sequence[Row], opens: datetime) -> dict[str, Any]:
@@ -133,11 +155,11 @@ def columns(rows: Sequence[Row], opens: datetime) -> dict[str, Any]:
         None if total is None or size is None else round(total * scale - base * size, 4)
         for total, size in zip(turnover, volume, strict=True)
     )
-    befores = (opens.timestamp(), *starts)
+    earlier = (opens.timestamp(), *starts)
     return {
         "base": base,
         "scale": scale,
-        "steps": tuple(round(at - before) for before, at in zip(befores, starts, strict=False)),
+        "steps": tuple(round(at - last) for last, at in zip(earlier, starts, strict=False)),
         **{name: tuple(map(numbers.get, it)) for name, it in zip(_PRICES, prices, strict=True)},
         "volume": _short(volume),
         "delta": _short(delta),
@@ -163,30 +185,50 @@ def merged(kept: SessionBars, new: SessionBars) -> SessionBars:
     """All that either has. Of a bar that both have, the one that covers more of it."""
     if (kept.opens, kept.closes) != (new.opens, new.closes):
         return new
-    lacking = without(kept.spans, new.spans)
-    if not lacking:
-        return new
     rows, lost_by_kept, lost_by_new = {row.start: row for row in kept.rows}, [], []
+    if not without(kept.spans, new.spans) and rows.keys() <= {row.start for row in new.rows}:
+        return new
     shared = [(rows[row.start], row) for row in new.rows if row.start in rows]
     if 2 * sum(old.low > row.high or old.high < row.low for old, row in shared) > len(shared):
         return new  # other prices under the same name, as after a continuous symbol's roll
     for row in new.rows:
         span = (row.start, row.end)
-        if row.start in rows and _seconds(lacking, *span):
-            if _seconds(kept.spans, *span) > _seconds(new.spans, *span):
+        if row.start in rows and without([span], new.spans):
+            if (rows[row.start].volume or 0) > (row.volume or 0) or not without([span], kept.spans):
                 lost_by_new.append(span)
                 continue
             lost_by_kept.append(span)
         rows[row.start] = row
     spans = joined([*without(kept.spans, lost_by_kept), *without(new.spans, lost_by_new)])
     areas = sorted((*kept.value_areas, *new.value_areas), key=lambda area: area.volume)
-    zone = new.opens.tzinfo
-    return structs.replace(
-        new,
-        covered=tuple(tuple(datetime.fromtimestamp(at, zone) for at in span) for span in spans),
-        value_areas=tuple({area.period: area for area in areas}.values()),
-        **columns(sorted(rows.values()), new.opens),
+    return _remade(new, sorted(rows.values()), spans, {it.period: it for it in areas}.values())
+
+
+def before(session: SessionBars, end: float) -> SessionBars | None:
+    """Its bars that had closed by then."""
+    rows = [row for row in session.rows if row.end <= end]
+    if len(rows) == len(session.rows):
+        return session
+    areas = (area for area in session.value_areas if area.until.timestamp() <= end)
+    return (
+        _remade(session, rows, without(session.spans, [(end, math.inf)]), areas) if rows else None
     )
+
+
+def _remade(
+    session: SessionBars, rows: Sequence[Row], spans: Spans, areas: Iterable[ValueArea]
+) -> SessionBars:
+    return structs.replace(
+        session, covered=as_times(spans), value_areas=tuple(areas), **columns(rows, session.opens)
+    )
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def as_times(spans: Spans) -> tuple[Span, ...]:
+    return tuple((moment(start), moment(end)) for start, end in spans)
 
 
 def joined(spans: Spans) -> Spans:
@@ -204,10 +246,6 @@ def without(spans: Spans, holes: Spans) -> Spans:
         parts = (((start, min(end, first)), (max(start, last), end)) for start, end in spans)
         spans = [(start, end) for pair in parts for start, end in pair if start < end]
     return spans
-
-
-def _seconds(spans: Spans, start: float, end: float) -> float:
-    return sum(max(0, min(end, last) - max(start, first)) for first, last in spans)
 
 
 def _pages(entry: Entry[Bars]) -> Iterator[Page[SessionBars]]:

@@ -6,12 +6,23 @@ from functools import cached_property
 from typing import Any
 
 from aggregator.errors import AggregatorError, InvalidState
-from aggregator.modules import accounts, calendar, chart, flow, gex, headlines, news, panel
+from aggregator.modules import (
+    accounts,
+    bars_lookup,
+    calendar,
+    chart,
+    flow,
+    gex,
+    headlines,
+    news,
+    panel,
+)
 from aggregator.modules.module import Module
 
 ENTRY_POINTS = "aggregator.modules"
 BUILT_IN: tuple[Module[Any], ...] = (
     chart.MODULE,
+    bars_lookup.MODULE,
     gex.MODULE,
     flow.MODULE,
     accounts.MODULE,

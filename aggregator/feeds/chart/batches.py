@@ -9,7 +9,7 @@ Batch = NDArray[np.void]
 
 MICROSECOND = timedelta(microseconds=1)
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
-MINUTE_US = MINUTE // MICROSECOND
+MINUTE_US, DAY_US = MINUTE // MICROSECOND, DAY // MICROSECOND
 
 TRADE = np.dtype(
     [("at", "i8"), ("price", "f8"), ("size", "f8"), ("side", "i1"), ("contract", "u4")], align=True

@@ -55,6 +55,8 @@ class ChartReader:
         self._table = GrowingTable(LAYOUTS, options, lambda: ChartRows(options))
         self._dbn: DbnFile | None = None
         self._exchange = ""
+        self._has_read = False
+        self._without_last_line: dict[str, TradeSession | BarSession] = {}
 
     def read(self, document: Document) -> list[Reading]:
         charts, warning, note = self._read(document)
@@ -77,15 +79,20 @@ class ChartReader:
                 and timeframe_length(asked) != accumulator.length
                 and "The bars are the file's own: the timeframe setting applies only to trades.",
             )
+            as_of = min(began + length, document.written_at)
+            # A last line with no line break is counted in a copy, which is new with each read.
+            lasting = self._without_last_line.get(chart.symbol) if self._has_read else None
             readings.append(
                 Reading(
                     structs.replace(chart, note=whole_note, indicators=series.indicators or None),
-                    min(began + length, document.written_at),
+                    as_of,
                     chart.symbol if len(charts) > 1 else None,
                     tuple(filter(None, (early, warning))),
                     stale_after_s(length) if is_of_bars else None,
+                    (lasting or accumulator).tables(as_of),
                 )
             )
+        self._has_read = True
         return readings
 
     def recordings(self, document: Document) -> list[Recording]:
@@ -118,8 +125,10 @@ class ChartReader:
         rows = self._table.read(document)
         # Counted before they are copied, so that the copy has only the last line left to count.
         # What is wrong with them is raised below, unless that line mends it.
+        self._without_last_line = {}
         with contextlib.suppress(SourceError):
-            self._accumulated(document, rows.instruments, rows.deltas.verdict()[0])
+            charts = self._accumulated(document, rows.instruments, rows.deltas.verdict()[0])
+            self._without_last_line = {it.symbol: it for it, _ in charts}
         rows, last_line = self._table.with_last_line(document)
         rows.check()
         charts = self._accumulated(document, rows.instruments, rows.deltas.verdict()[0])

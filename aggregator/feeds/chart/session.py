@@ -30,14 +30,17 @@ from aggregator.feeds.chart.batches import (
     moment,
     trade_batch,
 )
+from aggregator.feeds.chart.minutes import MinuteBars
 from aggregator.feeds.chart.missing_data import Silences
 from aggregator.feeds.chart.past_prices import PastPrices
 from aggregator.feeds.chart.summary import ChartBuilder
+from aggregator.feeds.chart.table import TableBuilder
 from aggregator.feeds.chart.totals import SessionTotals
 from aggregator.feeds.run.inputs import BadOption, Options, Session, sentences
 from aggregator.markets.hours import Span
 from aggregator.markets.venues import markets_of
 from aggregator.modules import Bar, Chart
+from aggregator.modules.bars_table import Bars
 
 SIGNS = {"buy": 1, "sell": -1, None: 0}
 MOST_SHUT = 0.1  # with more of its rows outside a market's hours, a symbol is not in that market
@@ -69,6 +72,7 @@ class _Accumulator:
         self._has_rolled = False
         self._past, self._silences = PastPrices(length), Silences()
         self._gaps: list[Span] = []
+        self._minutes, self._table = MinuteBars(length), TableBuilder()
 
     def mark_gap(self, start: datetime, end: datetime) -> None:
         """Data between these moments is missing. The chart then says which figures lack it."""
@@ -92,18 +96,34 @@ class _Accumulator:
             ]
             self._contract, self._began = int(contracts[-1]), int(rows["at"][0])
             self._past, self._silences = PastPrices(self.length), Silences()
+            self._minutes = MinuteBars(self.length)
         if rows.dtype == TRADE:
             self._silences.add(rows)
         if self._is_intraday and not is_forming:
             self._past.add(rows)
         for totals in self._totals:
             totals.add(rows)
+        if self._is_intraday:
+            self._minutes.add(rows, min(totals.kept_since() for totals in self._totals))
+
+    def _fitting(self) -> SessionTotals:
+        fitting = (it for it in self._totals if it.shut_rows <= MOST_SHUT * it.rows)
+        return next(fitting, self._totals[-1])
+
+    def _tables(self, until: datetime, simulated: bool) -> tuple[Bars, ...]:
+        if not (self._totals and self._is_intraday):
+            return ()
+        blank = Bars(
+            symbol=self.symbol, sessions=(), is_regular=self._is_regular, simulated=simulated
+        )
+        return self._table.build(
+            blank, self._minutes, self._fitting(), self._contract, self._gaps, until
+        )
 
     def _chart(self, *, is_of_trades: bool) -> Chart | None:
         if not self._totals:
             return None
-        fitting = (it for it in self._totals if it.shut_rows <= MOST_SHUT * it.rows)
-        totals = next(fitting, self._totals[-1])
+        totals = self._fitting()
         chart = ChartBuilder(
             totals,
             self.symbol,
@@ -163,6 +183,14 @@ class TradeSession(_Accumulator):
         """None until there is a trade."""
         return self._chart(is_of_trades=True)
 
+    def tables(
+        self, as_of: datetime, *, simulated: bool = False, is_final: bool = False
+    ) -> tuple[Bars, ...]:
+        """For a `Reading`. The same until a new minute has a trade, unless the data `is_final`."""
+        if self._table.is_due((self._last // MINUTE_US, simulated, *self._gaps)) or is_final:
+            self._table.tables = self._tables(moment(self._last), simulated) if self._totals else ()
+        return self._table.tables
+
 
 class BarSession(_Accumulator):
     """One symbol's bars, each `length` long. The latest may come again while it forms."""
@@ -188,9 +216,22 @@ class BarSession(_Accumulator):
 
     def chart(self) -> Chart | None:
         """None until there is a bar."""
+        return self._with_forming()._chart(is_of_trades=False)
+
+    def tables(
+        self, as_of: datetime, *, simulated: bool = False, is_final: bool = False
+    ) -> tuple[Bars, ...]:
+        """The same until a bar opens in a new minute. The latest bar is known up to `as_of`."""
+        minutes = (self._forming["at"] // MINUTE_US).tolist()
+        if self._table.is_due((minutes, simulated, *self._gaps)) or is_final:
+            self._minutes.settle()  # here, so that no copy does that work again
+            self._table.tables = self._with_forming()._tables(as_of, simulated)
+        return self._table.tables
+
+    def _with_forming(self) -> "BarSession":
         whole = copy.deepcopy(self)
         whole._count(self._forming, is_forming=True)
-        return whole._chart(is_of_trades=False)
+        return whole
 
 
 def chart_from_bars(

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from aggregator.feeds.chart.batches import TRADE, Batch, micros, moment, ohlc
+from aggregator.feeds.chart.batches import DAY_US, TRADE, Batch, micros, moment, ohlc
 from aggregator.feeds.chart.shape import HalfHourBars
 from aggregator.feeds.tables.numbers import Floats
 from aggregator.markets.venues import Market, Stretch, regular_hours
@@ -24,7 +24,7 @@ class Ohlcv:
     high: float = -np.inf
     low: float = np.inf
     close: float = np.nan
-    sums: Floats = field(default_factory=lambda: np.zeros(4))  # as `_terms` lists them
+    sums: Floats = field(default_factory=lambda: np.zeros(4))  # as `terms` lists them
     is_ragged: bool = False  # a bar runs across its start or its end
 
     def add(self, rows: Batch) -> None:
@@ -34,12 +34,12 @@ class Ohlcv:
         self.high, self.low = max(self.high, float(high.max())), min(self.low, float(low.min()))
         self.last_at, self.close = int(rows["at"][-1]), float(close[-1])
         # Added strictly in order, so that no figure depends on where batches were cut.
-        terms = _terms(rows)
-        terms[:, 0] += self.sums
-        self.sums = terms.cumsum(axis=1)[:, -1].copy()
+        added = terms(rows)
+        added[:, 0] += self.sums
+        self.sums = added.cumsum(axis=1)[:, -1].copy()
 
 
-def _terms(rows: Batch) -> Floats:
+def terms(rows: Batch) -> Floats:
     """Volume, delta, price times volume, and the volume that has no side."""
     if rows.dtype == TRADE:
         size, side = rows["size"], rows["side"]
@@ -51,6 +51,7 @@ def _terms(rows: Batch) -> Floats:
 @dataclass
 class SessionDay:
     date: date
+    first_at: int
     session: Ohlcv | None = None
     early: Ohlcv | None = None  # before regular hours
     half_hours: HalfHourBars | None = None  # only the latest day has them
@@ -65,7 +66,7 @@ class SessionTotals:
         self.today: SessionDay | None = None
         self.prior: SessionDay | None = None
         self.bars: deque[Ohlcv] = deque(maxlen=MAX_BARS)
-        self.rows = self.shut_rows = 0
+        self.rows = self.shut_rows = self.first_at = 0
         self.ends_shut = False
         self._is_regular, self._length = is_regular, length
         self._stretch: Stretch | None = None
@@ -74,6 +75,8 @@ class SessionTotals:
         self._unbinned: list[Batch] = []  # waits for a batch's end, since a new day drops it
 
     def add(self, rows: Batch) -> None:
+        if not self.rows:
+            self.first_at = int(rows["at"][0])
         self.rows += len(rows)
         if self.market is None:
             self._add_bars(rows, 0)
@@ -98,12 +101,18 @@ class SessionTotals:
                 day.half_hours.add(part)
             self._unbinned = []
 
+    def kept_since(self) -> int:
+        """When the prior session's data began. With no market, a session is a day of UTC."""
+        if day := self.prior or self.today:
+            return day.first_at
+        return (self.bars[-1].last_at // DAY_US - 1) * DAY_US
+
     def _add_open(self, rows: Batch, stretch: Stretch) -> None:
         at = int(rows["at"][0])
         before = self.bars[-1].last_at if self.bars else None
         if self.today is None or self.today.date != stretch.day:
             pause = 0 if before is None else at - before
-            self.prior, self.today = self.today, SessionDay(stretch.day, pause=pause)
+            self.prior, self.today = self.today, SessionDay(stretch.day, at, pause=pause)
             self._unbinned = []
             if self.prior:
                 self.prior.half_hours = None

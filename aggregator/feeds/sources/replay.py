@@ -53,7 +53,8 @@ class Track:
         note = sentences(mark, chart.note, self.recording.note)
         chart = structs.replace(chart, note=note, simulated=True)
         as_of = min(moment(int(self.due[self._played - 1])), datetime.now(UTC))
-        return Reading(chart, as_of, chart.symbol if is_keyed else None)
+        tables = self._session.tables(as_of, simulated=True, is_final=self.next_due() is None)
+        return Reading(chart, as_of, chart.symbol if is_keyed else None, tables=tables)
 
 
 class Replay:

@@ -326,7 +326,8 @@ class Databento(VendorConnector):
             symbol != contract and f"This is the one contract that {symbol} stands for.",
         )
         chart = structs.replace(chart, note=note_of_chart)
-        return Reading(chart, min(at, datetime.now(UTC)), self._key(symbol))
+        as_of = min(at, datetime.now(UTC))
+        return Reading(chart, as_of, self._key(symbol), tables=live.session.tables(as_of))
 
     def _without_figures(self, symbol: str, note: str) -> Reading:
         chart = Chart(symbol=self._contract(symbol), note=note)

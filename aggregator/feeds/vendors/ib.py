@@ -419,8 +419,10 @@ def _chart(
         known_at < opened + length and "The last bar was still forming.",
         contract.secType == "STK" and "IB's volume leaves out some trades, such as odd lots.",
     )
+    as_of = min(known_at, opened + length)
     return Reading(
         structs.replace(state, note=note),
-        min(known_at, opened + length),
+        as_of,
         stale_after_s=stale_after_s(length),
+        tables=session.tables(as_of),
     )

@@ -200,7 +200,8 @@ class _Run:
             chart = self._session.chart()
             assert chart is not None
             chart = structs.replace(chart, note=sentences(caveats, chart.note), simulated=simulated)
-            self._reading = Reading(chart, last_at)
+            tables = self._session.tables(last_at, simulated=simulated)
+            self._reading = Reading(chart, last_at, tables=tables)
         return self._reading
 
     def _read_trades(self, beat: _Beat, pages: Mapping[int, Path]) -> None:

@@ -1,0 +1,130 @@
+"""Trades or bars by the minute, and volume by price for each half hour.
+
+Rows wait to be counted in bulk, so a trade costs nothing until a table is made.
+"""
+
+import copy
+import math
+from bisect import bisect_right
+from datetime import timedelta
+from typing import Literal
+
+import numpy as np
+
+from aggregator.feeds.chart.batches import MICROSECOND, MINUTE, MINUTE_US, TRADE, Batch, ohlc
+from aggregator.feeds.chart.shape import HALF_HOUR
+from aggregator.feeds.chart.totals import terms
+from aggregator.feeds.chart.volume_profile import MAX_PRICES
+from aggregator.feeds.tables.numbers import Floats
+from aggregator.modules.bars import END, total
+from aggregator.modules.bars_table import Row
+
+MOST_WAITING = 100_000
+
+Profile = tuple[Floats, Floats]  # prices in order, and the volume at each
+
+
+class MinuteBars:
+    """Takes rows in time order. Bars longer than a minute stay as they are."""
+
+    def __init__(self, length: timedelta | None) -> None:
+        self.rows: list[Row] = []
+        self.bar_s = 60
+        self.made_of: Literal["trades", "bars", "uneven bars"] = "trades"
+        self._length = length
+        self._profiles: dict[int, Profile | None] = {}  # by half hour; None past MAX_PRICES
+        self._waiting: list[Batch] = []
+        self._count = self._since = 0
+
+    def __deepcopy__(self, memo: object) -> "MinuteBars":
+        """What its lists hold never changes."""
+        other = copy.copy(self)
+        other.rows, other._waiting = [*self.rows], [*self._waiting]
+        other._profiles = {**self._profiles}
+        return other
+
+    def add(self, rows: Batch, kept_since: int) -> None:
+        self._waiting.append(rows)
+        self._count, self._since = self._count + len(rows), kept_since
+        if self._count > MOST_WAITING:
+            self.settle()
+
+    def settle(self) -> None:
+        """Counts the rows that wait, and forgets what is too old."""
+        waiting = [rows for rows in self._waiting if rows["at"][-1] >= self._since]
+        if self._count < 100 * len(waiting):  # each batch costs as much as many rows do
+            waiting = [np.frombuffer(b"".join(map(bytes, waiting)), waiting[0].dtype)]
+        self._waiting, self._count = [], 0
+        for rows in waiting:
+            self._add(rows[rows["at"].searchsorted(self._since) :])
+        del self.rows[: bisect_right(self.rows, self._since / 1e6, key=END)]
+        oldest = self._since // HALF_HOUR
+        self._profiles = {half: it for half, it in self._profiles.items() if half >= oldest}
+
+    def volumes(self, spans: list[tuple[float, float]]) -> dict[float, float] | None:
+        """By price, in the half hours that begin in these spans. None if they are not known."""
+        found = [
+            profile
+            for half, profile in self._profiles.items()
+            if any(start <= half * HALF_HOUR / 1e6 < end for start, end in spans)
+        ]
+        parts = [profile for profile in found if profile]
+        whole = _summed(*parts) if parts and len(parts) == len(found) else None
+        return dict(zip(whole[0].tolist(), whole[1].tolist(), strict=True)) if whole else None
+
+    def _add(self, rows: Batch) -> None:
+        times, length = np.ascontiguousarray(rows["at"]), self._length
+        first, high, low, close = ohlc(rows)
+        openings = times // MINUTE_US * 60
+        if rows.dtype == TRADE:
+            high = low = np.ascontiguousarray(high)
+            self._add_profiles(times, high, np.ascontiguousarray(rows["size"]))
+        elif length and length > MINUTE:
+            openings, self.bar_s, self.made_of = times // 1_000_000, length.seconds, "bars"
+        elif not length or MINUTE % length or (times % (length // MICROSECOND)).any():
+            self.made_of = "uneven bars"
+        elif self.made_of == "trades":
+            self.made_of = "bars"
+        starts = np.flatnonzero(np.append(True, openings[1:] != openings[:-1]))
+        counts = np.diff(starts, append=len(rows))
+        highs, lows = np.maximum.reduceat(high, starts), np.minimum.reduceat(low, starts)
+        opens = openings[starts]
+        columns = [
+            opens,
+            opens + self.bar_s,
+            first[starts],
+            highs,
+            lows,
+            close[starts + counts - 1],
+        ]
+        columns += list(np.add.reduceat(terms(rows), starts, axis=1))
+        if rows.dtype == TRADE:
+            for extremes in (highs, lows):
+                places = np.flatnonzero(high == np.repeat(extremes, counts))
+                columns.append(times[places[places.searchsorted(starts)]] // 1_000_000)
+        new = list(map(Row, *map(_known, columns)))
+        if self.rows and self.rows[-1].start == new[0].start:
+            new[0] = total([self.rows.pop(), new[0]])
+        self.rows += new
+
+    def _add_profiles(self, times: np.ndarray, prices: Floats, sizes: Floats) -> None:
+        start = 0
+        while start < len(times):
+            half = int(times[start]) // HALF_HOUR
+            end = int(times.searchsorted((half + 1) * HALF_HOUR))
+            if kept := self._profiles.get(half, (prices[:0], sizes[:0])):
+                self._profiles[half] = _summed(kept, (prices[start:end], sizes[start:end]))
+            start = end
+
+
+def _summed(*parts: Profile) -> Profile | None:
+    prices, sizes = map(np.concatenate, zip(*parts, strict=True))
+    distinct = np.unique(prices)
+    if len(distinct) > MAX_PRICES:
+        return None
+    return distinct, np.bincount(distinct.searchsorted(prices), sizes).astype(float)
+
+
+def _known(column: np.ndarray) -> list[float | None]:
+    values = column.tolist()
+    return [None if math.isnan(it) else it for it in values] if np.isnan(column).any() else values
