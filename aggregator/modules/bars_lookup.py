@@ -36,6 +36,7 @@ from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.module import Module
 from aggregator.modules.shape import Shape
+from aggregator.modules.writer import View
 
 MAX_BARS, USUAL_BARS = 300, 100  # in the data: for a timeframe that was asked for, and otherwise
 MAX_LISTED, LISTED_WITH_PARTS = 15, 4  # in the text, where one takes about 50 tokens
@@ -295,7 +296,8 @@ def _grouped(rows: list[Row], length: int, own_s: int, held: Held, asked: Part) 
         return rows
     origins = [asked.start] if asked.day else [it.opens for it in held.sessions]
     opens = [it.timestamp() for it in origins] or [0]
-    groups, done = [], 0
+    groups: list[Row] = []
+    done = 0
     while done < len(rows):
         at = rows[done].start
         place = bisect_right(opens, at)
@@ -354,7 +356,7 @@ def _symbol_notes(asked: str | None, chart: Chart, held: Held, hours: ChartHours
 def _range_notes(
     asked: Part, rows: list[Row], held: Held, hours: ChartHours, cut_s: int | None
 ) -> Iterator[str]:
-    out = hours.desk.writer()
+    out = View(hours.desk.zone, hours.desk.clock)
     if cut_s is not None:
         yield f"The range cuts through a bar ({_name(cut_s)}). Only whole bars are counted."
     if len(rows) > 1 and len(rows) * (rows[0].end - rows[0].start) < rows[-1].end - rows[0].start:
@@ -381,7 +383,8 @@ def _is_before_table(at: datetime, hours: ChartHours) -> bool:
 
 
 def _nothing_held(asked: Part, hours: ChartHours) -> str:
-    desk, chart, out = hours.desk, hours.chart, hours.desk.writer()
+    desk, chart = hours.desk, hours.chart
+    out = View(desk.zone, desk.clock)
     today = hours.current_day()
     sessions = held_sessions(desk, chart, today - LONGEST_RANGE, today)
     rows = held_bars(desk, chart, moment(0), desk.now + DAY, sessions).rows

@@ -13,7 +13,7 @@ from aggregator.modules.basis import Basis
 from aggregator.modules.chart import Bar
 from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.section import joined, known, table_row
-from aggregator.modules.writer import Writer
+from aggregator.modules.writer import View, Writer
 
 MAX_MISSING = 3
 WORTH_SAYING = 0.01  # of the volume, as for the snapshot's delta
@@ -83,7 +83,7 @@ def write(found: BarsFound, out: Writer) -> Iterator[str]:
         yield from _bars(found, out)
 
 
-def span(start: datetime, end: datetime, out: Writer) -> str:
+def span(start: datetime, end: datetime, out: View) -> str:
     """With its date and its zone once, where both ends have the same."""
     first, last = (out.time(at, seconds=bool(at.second)).split() for at in (start, end))
     if len(first) == len(last) == 3 and first[0] == last[0]:

@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from aggregator.chat import web
 from aggregator.chat.settings import ChatSettings, save_settings
 from aggregator.modules import Gex
-from aggregator.modules.registry import BUILT_IN
+from aggregator.modules.registry import Registry
 from tests.chat.fake_engine import HOLD, FakeEngine
 from tests.support import COMMAND, PATIENCE_S, Process, Served, require
 
@@ -348,7 +348,7 @@ def test_the_strip_names_the_modules_in_the_pages_language(chat):
     expect(chat.page.locator("#strip")).not_to_contain_text(re.compile("[A-Za-z]"))
     file = Path(web.__file__).with_name("page") / "translations.json"
     for texts in json.loads(file.read_bytes()).values():
-        assert all(f"module {module.heading}" in texts for module in BUILT_IN)
+        assert all(f"module {module.heading}" in texts for module in Registry().sections.values())
 
 
 def test_escape_closes_what_is_open_before_it_stops_the_reply(chat):

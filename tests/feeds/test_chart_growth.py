@@ -4,6 +4,7 @@ import random
 
 import databento_dbn as dbn
 import pytest
+from msgspec import structs
 import zstandard
 
 from aggregator.feeds import Document, Options
@@ -60,9 +61,10 @@ FILES = {
 
 def outcome(reader, data, is_finished=False):
     try:
-        return reader.read(Document(data, WRITTEN.replace(year=2027), is_finished=is_finished))
+        found = reader.read(Document(data, WRITTEN.replace(year=2027), is_finished=is_finished))
     except SourceError as error:
         return error.fault, error.line
+    return [structs.replace(it, tables=()) for it in found]  # which change only once a minute
 
 
 @pytest.mark.parametrize("name", FILES)

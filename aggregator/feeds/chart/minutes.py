@@ -45,21 +45,20 @@ class MinuteBars:
 
     def add(self, rows: Batch, kept_since: int) -> None:
         self._waiting.append(rows)
-        self._count, self._since = self._count + len(rows), kept_since
+        self._count += len(rows)
+        if kept_since != self._since:
+            self._forget(kept_since)
         if self._count > MOST_WAITING:
             self.settle()
 
     def settle(self) -> None:
-        """Counts the rows that wait, and forgets what is too old."""
-        waiting = [rows for rows in self._waiting if rows["at"][-1] >= self._since]
+        """Counts the rows that wait."""
+        waiting = self._waiting
         if self._count < 100 * len(waiting):  # each batch costs as much as many rows do
             waiting = [np.frombuffer(b"".join(map(bytes, waiting)), waiting[0].dtype)]
         self._waiting, self._count = [], 0
         for rows in waiting:
-            self._add(rows[rows["at"].searchsorted(self._since) :])
-        del self.rows[: bisect_right(self.rows, self._since / 1e6, key=END)]
-        oldest = self._since // HALF_HOUR
-        self._profiles = {half: it for half, it in self._profiles.items() if half >= oldest}
+            self._add(rows)
 
     def volumes(self, spans: list[tuple[float, float]]) -> dict[float, float] | None:
         """By price, in the half hours that begin in these spans. None if they are not known."""
@@ -71,6 +70,14 @@ class MinuteBars:
         parts = [profile for profile in found if profile]
         whole = _summed(*parts) if parts and len(parts) == len(found) else None
         return dict(zip(whole[0].tolist(), whole[1].tolist(), strict=True)) if whole else None
+
+    def _forget(self, since: int) -> None:
+        later = (rows[rows["at"].searchsorted(since) :] for rows in self._waiting)
+        self._waiting = [rows for rows in later if len(rows)]
+        self._count, self._since = sum(map(len, self._waiting)), since
+        del self.rows[: bisect_right(self.rows, since / 1e6, key=END)]
+        oldest = since // HALF_HOUR
+        self._profiles = {half: it for half, it in self._profiles.items() if half >= oldest}
 
     def _add(self, rows: Batch) -> None:
         times, length = np.ascontiguousarray(rows["at"]), self._length
