@@ -31,6 +31,7 @@ from aggregator.modules.bars_table import (
     joined,
     merged,
     page_name,
+    without,
 )
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.lookup import Desk, Source
@@ -90,7 +91,7 @@ class BarsFound(Struct, frozen=True, kw_only=True, omit_defaults=True):
     listed_timeframe: str
     listed: list[Bar]  # the few that the text shows
     unlisted: int = 0  # how many more of those there are, before them
-    is_forming: bool = False  # the data ends within the last bar
+    is_forming: bool = False  # the figures end within the last of `listed`
     has_ended: bool = False  # no range was given, and the latest session is over
     notes: list[str] = []
 
@@ -211,6 +212,8 @@ def held_bars(
     last = bisect_left(rows, min(end.timestamp(), desk.now.timestamp() + 1e-6), key=START)
     if last < len(rows):
         error, rough_since = 0.0, None
+        if rows[last].start > desk.now.timestamp():
+            spans = without(spans, [(rows[last].start, math.inf)])
     return Held(rows[first:last], joined(spans), sessions, error, rough_since)
 
 

@@ -35,12 +35,13 @@ from aggregator.modules.chart import MODULE as CHART
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.module import Module
+from aggregator.modules.section import NOTE_LENGTH
 from aggregator.modules.shape import Shape
 from aggregator.modules.writer import View
 
 MAX_BARS, USUAL_BARS = 300, 100  # in the data: for a timeframe that was asked for, and otherwise
-MAX_LISTED, LISTED_WITH_PARTS = 15, 4  # in the text, where one takes about 50 tokens
-TIMEFRAMES = (60, 120, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 86_400)
+MAX_LISTED, USUAL_LISTED, LISTED_WITH_PARTS = 15, 8, 4  # in the text, at about 55 tokens each
+TIMEFRAMES = (60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 86_400)
 QUIET_S = 300  # a shorter time with no trade is usual at night
 LAG_S = 60  # by which live data may end before now
 VWAP_TOLERANCE = 2e-7  # of its value: under the last digit that is shown
@@ -78,8 +79,9 @@ def _find(
     drawn = _grouped(rows, drawn_s, own_s, held, asked)
     listed_s, listed = drawn_s, drawn
     if not wanted_s:
-        listed_s = _timeframe(rows, drawn_s, None, LISTED_WITH_PARTS if others else MAX_LISTED)
+        listed_s = _timeframe(rows, drawn_s, None, LISTED_WITH_PARTS if others else USUAL_LISTED)
         listed = _grouped(drawn, listed_s, drawn_s, held, asked)
+    room = LISTED_WITH_PARTS + 1 if others else MAX_LISTED
     notes = [
         *_symbol_notes(symbol, chart.state, held, hours),
         *_range_notes(asked, rows, held, hours, own_s if is_cut else None),
@@ -100,9 +102,9 @@ def _find(
         timeframe=_name(drawn_s),
         bars=list(map(_bar, drawn[-MAX_BARS:])),
         listed_timeframe=_name(listed_s),
-        listed=list(map(_bar, listed[-MAX_LISTED:])),
-        unlisted=max(0, len(listed) - MAX_LISTED),
-        is_forming=bool(rows) and asked.figures.end.timestamp() < rows[-1].end,
+        listed=list(map(_bar, listed[-room:])),
+        unlisted=max(0, len(listed) - room),
+        is_forming=bool(rows) and asked.figures.end.timestamp() < listed[-1].start + listed_s,
         has_ended=not start and not end and asked.end <= desk.now,
         notes=notes,
     )
@@ -335,6 +337,11 @@ def _symbol_notes(asked: str | None, chart: Chart, held: Held, hours: ChartHours
     names = (hours.chart.topic.upper(), hours.chart.key.upper())
     if asked and asked.upper() not in names and root(asked) != root(chart.symbol):
         yield f"No chart is of {text.plain(asked)}. These are {symbol}'s prices and volume."
+    own = table.sessions[-1] if table else None
+    if own and any(it.day == own.day and it.spans != own.spans for it in held.sessions):
+        yield "The journal has more of this session than the chart, so the snapshot's figures differ."
+    elif chart.note:
+        yield f"The chart's note: {text.plain(chart.note, NOTE_LENGTH)}"
     if table is None:
         yield (
             "This chart's publisher sends no table of bars. Only its session's own figures and its"

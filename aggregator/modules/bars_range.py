@@ -92,12 +92,12 @@ class ChartHours:
         return [(start, end) for start, end in spans if start < end]
 
     def asked(self, start: str | None, end: str | None) -> Part:
-        first = self._named(start) if start else None
+        first = self._named(start, is_alone=not end) if start else None
         if not (start or end):
             return self._part(self.current_day(), self.own_period, has_begun=True)
         if first and (not end or end == start):
             return first
-        last = self._named(end, first.day if first else None) if end else None
+        last = self._named(end, first.day if first else None, is_alone=False) if end else None
         begins, ends = self.desk.range(
             first.start.astimezone(self.desk.zone).isoformat() if first else start,
             last.end.isoformat() if last else end,
@@ -112,8 +112,8 @@ class ChartHours:
             raise BadArgument(f"A range may be up to {LONGEST_RANGE.days} days long. Narrow it.")
         return Part(start=begins, end=min(ends, begins + 2 * LONGEST_RANGE))
 
-    def _named(self, text: str, usual: date | None = None) -> Part | None:
-        """None for a time or a week."""
+    def _named(self, text: str, usual: date | None = None, *, is_alone: bool) -> Part | None:
+        """None for a time, a week, or a day without trading that is one end of a range."""
         words = " ".join(re.sub(r"['’]s\b|^the |,", "", text.lower()).replace("_", " ").split())
         period, day_words = None, words
         if match := _PERIOD.fullmatch(words):
@@ -137,7 +137,9 @@ class ChartHours:
                     )
                 return None
             day = days[0]
-        is_own = period is None or (match and match[2] == "session")
+        if not (period or is_alone or self.session(day)):
+            return None
+        is_own = match and match[2] == "session"
         return self._part(day, self.own_period if is_own or period is None else period)
 
     def _day_before(self, day: date) -> date:

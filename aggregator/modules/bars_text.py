@@ -175,7 +175,7 @@ def _bars(found: BarsFound, out: Writer) -> Iterator[str]:
         cut = f" {found.unlisted:,} earlier ones are cut: narrow the range, or lengthen timeframe."
     elif found.listed_timeframe != found.timeframe:
         cut = " For finer ones, narrow the range."
-    last = " The last is not complete." if found.is_forming else ""
+    last = " The last is cut short where the figures end." if found.is_forming else ""
     yield f"Bars of {found.listed_timeframe}, by opening time.{last}{cut}"
     yield table_row(["time", *columns])
     yield "|" + "-|" * (len(columns) + 1)

@@ -13,16 +13,22 @@ MODULES = Registry()
 
 
 class Held(dict):
-    """The readings that feeds hold by topic, with `problems`, and all that was `sent`."""
+    """The readings that feeds hold by topic, with `problems`, and all that was `sent`.
+
+    Tables are apart, in `tables`.
+    """
 
     def __init__(self):
-        self.problems, self.sent = {}, []
+        self.problems, self.sent, self.tables = {}, [], {}
 
     def send(self, message):
         topic = message.topic
+        module = MODULES[topic.partition("/")[0]]
+        state = message.encoded and msgspec.json.decode(message.encoded, type=module.state_type)
+        if module.table_of:
+            self.tables[topic] = state
+            return
         if message.encoded:
-            kind = MODULES[topic.partition("/")[0]].state_type
-            state = msgspec.json.decode(message.encoded, type=kind)
             self[topic] = Reading(state, message.as_of, stale_after_s=message.stale_after_s)
             self.sent.append(state)
         elif message.encoded is None:

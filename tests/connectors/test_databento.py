@@ -120,6 +120,8 @@ def test_the_reference_figures_come_through_serve_despite_breaks(gateway, tmp_pa
         snapshot = until("volume 9,892;")
         assert figures(snapshot.topics["chart"].state) == REFERENCE
         assert not snapshot.problems
+        bars = reader.lookup("bars", start="2023-12-25T23:00Z", end="2023-12-26T00:00Z")
+        assert "volume 9,892; delta +796" in bars.markdown
         client.send(error(2, "Key deactivated")).close()
         assert figures(until("the login was refused").topics["chart"].state) == REFERENCE
         assert KEY[-5:] not in f"{served.process.log} {served.process.stderr} {reader.snapshot()}"

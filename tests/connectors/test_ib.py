@@ -91,6 +91,10 @@ def test_serve_shows_account_and_chart_and_logs_no_figure(tws, tmp_path):
     with Served("--config", config) as served:
         eventually(lambda: {TOPIC, "chart"} <= set(served.snapshot().topics))
         text = served.snapshot().markdown
+        with served.client() as client:
+            bars = client.lookup("bars").markdown
+        assert "close 6,009.00" in bars
+        assert "no table" not in bars
         tws.push([*position(ES, 2, 300002.25), "surplus"])
         served.process.wait_for("feed.failed", module="account")
     for line in (

@@ -121,6 +121,9 @@ def test_real_ticks_give_the_reference_figures_through_the_script_and_serve(buil
         assert snapshot.topics["chart"].as_of == datetime(2019, 10, 2, 13, 59, 59, 933000, UTC)
         assert "cover only part of the session" in snapshot.markdown
         assert "gap" not in chart.note
+        with served.client() as client:
+            bars = client.lookup("bars", start="2019-10-02T13:30Z", end="2019-10-02T13:45Z")
+        assert "volume 42,003; delta -2,109; VWAP 7,623.38" in bars.markdown
         assert not snapshot.problems
         assert snapshot.topics.keys() == {"chart", 'account/APEX "1"'}
         account = snapshot.topics['account/APEX "1"'].state

@@ -54,6 +54,7 @@ def test_a_replay_ends_with_the_files_own_chart(name, symbol, speed):
     )
     assert held["chart"].as_of == whole.as_of
     assert chart.note.endswith(whole.state.note or "")
+    assert held.tables["bars"] == structs.replace(whole.tables[0], simulated=True)
     assert len(held.sent) > 1
     assert all(it.simulated and it.note.startswith("Replay of a recording") for it in held.sent)
 

@@ -9,6 +9,7 @@ import pytest
 import zmq
 
 from aggregator import Aggregator, Publisher, SnapshotClient
+from aggregator.demo import chart as demo
 from aggregator.feeds.run.settings import Feed
 from aggregator.feeds.sources.documents import document_connectors
 from aggregator.modules import Account, Chart, Flow, Gex, News
@@ -292,3 +293,15 @@ def test_a_restarted_cluster_does_not_revive_a_dead_desk(nats, source, bus):
                 eventually(lambda each=each: problem(each) == "the sharing desk is silent", 60)
                 assert each.snapshot().topics["gex"].state.spot == 1
         assert seen and not any(seen)
+
+
+@pytest.mark.parametrize("only", [("chart",), ("chart", "bars")])
+def test_a_charts_table_is_shared_only_if_it_is_named(nats, source, bus, only):
+    now = datetime.now(UTC)
+    bus.publish(demo.bars(now))
+    bus.publish(demo.chart(now))
+    with nats.share(source, "--only", *only), member(nats, only=["chart", "bars"]) as taker:
+        eventually(lambda: live(taker, "chart"))
+        with SnapshotClient(taker.snapshots, timeout_s=PATIENCE_S) as client:
+            eventually(lambda: ("no table" in client.lookup("bars").markdown) != ("bars" in only))
+        assert (b'"turnover"' in nats.call(stored)) == ("bars" in only)
