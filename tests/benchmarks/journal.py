@@ -141,6 +141,11 @@ def a_week(file, end):
         ago = chance.randrange(7) * DAY_S + chance.uniform(10, DAY_S - 1800)
         return end - timedelta(seconds=ago)
 
+    def a_figure():
+        last = moment()
+        first = last - timedelta(seconds=DAY_S)
+        return client.lookup("figure", topic="gex", id="zero_gamma", start=first, end=last)
+
     with (
         Served() as plain,
         Served("--journal", file) as recording,
@@ -153,6 +158,7 @@ def a_week(file, end):
         pairs = [
             (client.snapshot, plain_client.snapshot),
             (lambda: client.snapshot(at=moment()), client.snapshot),
+            (a_figure, lambda: client.snapshot(at=moment())),
         ]
         for _ in range(ROUNDS + 1):  # the first warms up
             rounds.append([one_round([plain_bus, bus], pair, market) for pair in pairs])
@@ -164,6 +170,7 @@ def a_week(file, end):
 
     yield "the week's file, MB", status.bytes / 1e6, None
     yield "a past snapshot from anywhere in it, in a live one's median time", ratio(1, 0), 50
+    yield "`figure` over a day, in a past snapshot's median time", ratio(2, 0), 100
     yield "a live snapshot's median time with the journal, in that without", ratio(0, 0), 1.1
     yield "its mean time, likewise", ratio(0, 1), 1.1
 
