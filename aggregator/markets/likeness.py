@@ -27,8 +27,8 @@ def likeness(held: str, charted: str, point_value: float | None) -> Likeness | N
     usual = known_point_value(held)
     if usual is None or point_value not in (None, usual):
         return Likeness.SAME if contract(held) == contract(charted) else None
-    products = (_FULL_SIZE.get(root(symbol), root(symbol)) for symbol in (held, charted))
-    if len(set(products)) > 1 or known_point_value(charted) is None or _BACK_MONTH.search(charted):
+    is_other = full_size(held) != full_size(charted)
+    if is_other or known_point_value(charted) is None or _BACK_MONTH.search(charted):
         return None
     months = _month(held), _month(charted)
     return Likeness.MAYBE if None in months else Likeness.SAME if len(set(months)) == 1 else None
@@ -40,6 +40,11 @@ def is_same_contract(one: str, other: str) -> bool:
     if root(one) == root(other) and None in (_month(one), _month(other)):
         return True
     return contract(one) == contract(other)
+
+
+def full_size(symbol: str) -> str:
+    """The product, with a micro as the one whose price it shares."""
+    return _FULL_SIZE.get(root(symbol), root(symbol))
 
 
 def known_point_value(symbol: str) -> float | None:
