@@ -15,8 +15,8 @@ from aggregator.modules.section import MAX_KEYS_NAMED, MAX_KEYS_SHOWN
 
 MAX_FAILURES = 12
 BRIEF = (
-    "This is the brief form. It leaves out the day's list of trades, the session's path, the"
-    " footprint and the moves at releases."
+    "This is the brief form. It leaves out bars, the session's shape, single trades, the risk at"
+    " stops and lesser figures."
 )
 
 

@@ -191,6 +191,16 @@ ORDER_LIMIT = Figure(
 )
 ORDER_STOP = Figure("order/*/stop_price", "{} order's stop", "price", names="stop | ~order ; limit")
 
+# These repeat a fact in other words, so they are written with `out.text`, which records nothing.
+CONTRACT = Figure("contract", "Symbol")
+ORDER_CONTRACT = Figure("order_contract", "Order's symbol")
+STOP_PRICE = Figure("stop_price", "Stop", "price")
+STOP_SIZE = Figure("stop_size", "Stop's size", "contracts")
+TARGET_PRICE = Figure("target_price", "Target", "price")
+TARGET_SIZE = Figure("target_size", "Target's size", "contracts")
+AT_RISK = Figure("at_risk", "At risk from entry", "money", format=money)
+FLOOR_DATE = Figure("floor_date", "Floor typed in for")
+
 COUNTED_TRADES = Figure(
     "day_trades", "Trades, as the source counts", "trades", _DAY, names="trades ; close"
 )

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from typing import Literal
 
 from aggregator.markets.venues import is_the_stock
 from aggregator.modules import account_figures as figures
 from aggregator.modules.account import Account, EndedDay, Order, RoundTrip
-from aggregator.modules.account_figures import money
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.exposure import Cover, Exposure, total
 from aggregator.modules.limit_lines import limit_lines
 from aggregator.modules.marks import Mark
 from aggregator.modules.risk import Run, Standing, run_of
+from aggregator.modules.said_once import Said
 from aggregator.modules.section import cut, first_names, joined, known
 from aggregator.modules.writer import Writer
 from aggregator.text import number, plain, price
@@ -21,15 +22,20 @@ MAX_ORDERS = 16
 MAX_COVERS = 4
 MAX_TRIPS = 8
 MAX_SYMBOLS_NAMED = 24
+SYMBOL_LENGTH = 40
+
+Trades = Literal["listed", "summed", "none"]
 
 _KINDS = {"stop_limit": "(a stop limit, which may not fill)", "other": "(of no stated type)"}
 _CHANGING = "a change is pending, so it may not stand as it is"
 
 
-def account_lines(account: Account, now: Standing, out: Writer, lists_trips: bool) -> Iterator[str]:
+def account_lines(
+    account: Account, now: Standing, said: Said, out: Writer, trades: Trades
+) -> Iterator[str]:
     included = " (open P&L included)" if account.balance_has_open_pnl else ""
     yield f"- Balance: {out.show(figures.BALANCE, account.balance)}{included}"
-    if account.trading_day:
+    if account.trading_day and not said.trading_day:
         line = f"- Trading day: {out.show(figures.TRADING_DAY, account.trading_day)}"
         if not now.is_current:
             line += " (not the current trading day: the day's figures are for that date)"
@@ -37,7 +43,7 @@ def account_lines(account: Account, now: Standing, out: Writer, lists_trips: boo
     day_pnl = out.show(figures.DAY_PNL, account.day_pnl, now.day_basis)
     if now.carried:
         day_pnl += " (a position carried into this day counts its whole move from entry)"
-    yield f"- Day P&L (realised, net of fees unless noted): {day_pnl}"
+    yield f"- Day P&L{'' if said.terms else ' (realised, net of fees unless noted)'}: {day_pnl}"
     if ended := ended_day(account):
         its, basis = out.item("", str(ended.trading_day)), of_an_ended_day(out)
         results = known(
@@ -48,14 +54,17 @@ def account_lines(account: Account, now: Standing, out: Writer, lists_trips: boo
         yield f"- The day that ended, {ended.trading_day} (in no figure of today): {results}"
     if now.is_current and (both := total([account.day_pnl, now.open_pnl])) is not None:
         shown = out.show(figures.DAY_AND_OPEN, both, combined(now.day_basis, now.open_basis))
-        if now.exposures:
+        if now.exposures and not out.is_brief:
             yield f"- Day P&L plus open P&L: {shown}"
-    yield from limit_lines(account, now, out)
-    yield from _trades(account, out, lists_trips and not out.is_brief)
+    yield from limit_lines(account, now, said, out)
+    if trades != "none":
+        yield from _trades(account, said, out, trades == "listed")
     if account.positions is not None:
         out.record(figures.POSITIONS, len(account.positions))
     yield from _positions(now, out)
-    if account.orders is not None:
+    if account.orders and not out.room(0) and _are_all_given(account.orders, now):
+        yield f"- Working orders ({len(account.orders):,}): only those above"
+    elif account.orders is not None:
         yield from _orders(account.orders, out)
     if now.exposures and now.other_orders:
         yield (
@@ -73,7 +82,7 @@ def of_an_ended_day(out: Writer) -> Basis:
     return Basis(out.clock.at, has_ended=True)
 
 
-def _trades(account: Account, out: Writer, is_listed: bool) -> Iterator[str]:
+def _trades(account: Account, said: Said, out: Writer, is_listed: bool) -> Iterator[str]:
     counted = (
         f"{out.show(figures.COUNTED_TRADES, account.day_trades)};"
         f" win rate: {out.show(figures.COUNTED_WIN_RATE, account.win_rate)}"
@@ -87,14 +96,19 @@ def _trades(account: Account, out: Writer, is_listed: bool) -> Iterator[str]:
         return
     run = run_of(account.trades)
     count = len(run.trips)
-    yield (
+    start = (
         f"- Trades, flat to flat: {out.show(figures.TRIPS, count)}"
-        f" ({out.show(figures.WINS, run.wins)} won, {out.show(figures.LOSSES, run.losses)} lost;"
-        f" win rate {out.show(figures.WIN_RATE, run.wins / count)}),"
+        f" ({out.show(figures.WINS, run.wins)} won, {out.show(figures.LOSSES, run.losses)} lost"
+    )
+    if out.is_brief:
+        yield f"{start}); {_streak(run.streak, out)}"
+        return
+    yield (
+        f"{start}; win rate {out.show(figures.WIN_RATE, run.wins / count)}),"
         f" together {out.show(figures.TRIPS_PNL, run.pnl)}; {_peak(run, out)};"
         f" {_streak(run.streak, out)}"
     )
-    if account.positions and run.pnl != account.day_pnl:
+    if account.positions and run.pnl != account.day_pnl and not said.terms:
         yield "  - Day P&L can also hold costs and partial exits of open positions."
     if is_listed:
         room = out.room(MAX_TRIPS)
@@ -170,7 +184,8 @@ def _position(each: Exposure, out: Writer) -> str:
     out = out.about(symbol=position.symbol).item(position.symbol, sides=[side])
     out.record(figures.SIDE, side)
     out.record(figures.SIZE, position.quantity)
-    line = f"{side.title()} {number(abs(position.quantity))} {plain(position.symbol)}"
+    line = f"{side.title()} {out.text(figures.SIZE, abs(position.quantity))}"
+    line += f" {out.text(figures.CONTRACT, position.symbol, SYMBOL_LENGTH)}"
     if position.avg_price is not None:
         line += f" avg {out.show(figures.AVERAGE, position.avg_price)}"
     line += f", P&L {out.show(figures.POSITION_PNL, each.pnl, each.basis)}"
@@ -190,7 +205,7 @@ def _position(each: Exposure, out: Writer) -> str:
     if not position.point_value and is_the_stock(position.symbol, position.avg_price) is not False:
         line += ". A stock and a future share this name, and its source does not say which it is"
     line += f". {_cover(each, out)}"
-    if each.point_value:
+    if each.point_value and not out.is_brief:
         line += f" One point is {out.show(figures.POINT_VALUE, each.point_value)} a contract."
     return line
 
@@ -198,19 +213,22 @@ def _position(each: Exposure, out: Writer) -> str:
 def _cover(each: Exposure, out: Writer) -> str:
     if each.stops is None or each.targets is None:
         return "Its orders are unknown, so whether it has a stop or a target is too."
-    stops, uncovered = _covers(each, each.stops, "stop"), each.uncovered(each.stops)
+    stops, uncovered = _covers(each, each.stops, "stop", out), each.uncovered(each.stops)
     if each.stops and uncovered:
         out.record(figures.UNCOVERED, uncovered)
-    if (stopped := each.covered_pnl()) is not None:
+    if (stopped := each.covered_pnl()) is not None and not out.is_brief:
         shown = out.show(figures.PART_AT_STOP if uncovered else figures.AT_STOP, stopped)
-        stops += f": {money(-stopped)} at risk" if stopped < 0 else f": locks in {shown}"
-        stops += " from entry"
+        if stopped < 0:
+            stops += f": {out.text(figures.AT_RISK, -stopped)} at risk from entry"
+        else:
+            stops += f": locks in {shown} from entry"
         if (here := each.risk_from_here()) is not None:
             stops += f", {out.show(figures.RISK, here, each.basis)} from here"
         if uncovered:
             stops += ", on the covered part alone"
-    targets = _covers(each, each.targets, "target")
-    if each.targets and (aim := total([cover.pnl for cover in each.targets])) is not None:
+    targets = _covers(each, each.targets, "target", out)
+    aim = total([cover.pnl for cover in each.targets])
+    if each.targets and aim is not None and not out.is_brief:
         targets += f": {out.show(figures.AT_TARGET, aim)} from entry"
     if kind := each.passed():
         targets += (
@@ -225,13 +243,16 @@ def _cover(each: Exposure, out: Writer) -> str:
     return f"{stops}. {targets}."
 
 
-def _covers(each: Exposure, covers: list[Cover], word: str) -> str:
+def _covers(each: Exposure, covers: list[Cover], word: str, out: Writer) -> str:
     if not covers:
         return f"No {word} order"
+    at, size = figures.STOP_PRICE, figures.STOP_SIZE
+    if word == "target":
+        at, size = figures.TARGET_PRICE, figures.TARGET_SIZE
     words = ", ".join(
         joined(
             " ",
-            f"{price(cover.price)} for {number(cover.quantity)}",
+            f"{out.text(at, cover.price)} for {out.text(size, cover.quantity)}",
             _KINDS.get(cover.order.type),
             cover.order.is_changing and f"({_CHANGING})",
         )
@@ -240,8 +261,24 @@ def _covers(each: Exposure, covers: list[Cover], word: str) -> str:
     if len(covers) > MAX_COVERS:
         words += f" and {len(covers) - MAX_COVERS:,} more"
     if uncovered := each.uncovered(covers):
-        words += f" (no {word} for {number(uncovered)})"
+        words += f" (no {word} for {out.text(figures.UNCOVERED, uncovered)})"
     return f"{word.title()} {words}"
+
+
+def _are_all_given(orders: tuple[Order, ...], now: Standing) -> bool:
+    """Whether the positions' lines say all that there is to say of every order."""
+    if not now.exposures or len(now.exposures) > MAX_POSITIONS:
+        return False
+    whole = [
+        cover
+        for each in now.exposures
+        for covers in (each.stops, each.targets)
+        for cover in (covers or [])[:MAX_COVERS]
+        if cover.quantity == cover.order.quantity
+        and cover.order.type in ("stop", "limit")
+        and None in (cover.order.price, cover.order.stop_price)
+    ]
+    return len(whole) == len(orders)
 
 
 def _orders(orders: tuple[Order, ...], out: Writer) -> Iterator[str]:
@@ -259,10 +296,11 @@ def _orders(orders: tuple[Order, ...], out: Writer) -> Iterator[str]:
             figures.ORDER_KIND, joined(", ", f"{order.side} {kind}", order.is_waiting and "waiting")
         )
         trigger = "trigger" if order.type == "other" else "stop"
+        symbol = out.text(figures.ORDER_CONTRACT, order.symbol, SYMBOL_LENGTH)
         has_no_price = order.price is None and order.stop_price is None
         yield joined(
             ", ",
-            f"  - {side} {its.show(figures.ORDER_SIZE, order.quantity)} {plain(order.symbol)}",
+            f"  - {side} {its.show(figures.ORDER_SIZE, order.quantity)} {symbol}",
             (order.type in ("market", "other") or has_no_price) and f"{kind} order",
             order.stop_price is not None
             and f"{trigger} {its.show(figures.ORDER_STOP, order.stop_price)}",

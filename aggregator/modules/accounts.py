@@ -1,41 +1,42 @@
 """The Account section, in which no account is ever hidden."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from aggregator.modules import account_figures as figures
 from aggregator.modules.account import Account
-from aggregator.modules.account_lines import account_lines, ended_day, of_an_ended_day
+from aggregator.modules.account_lines import Trades, account_lines
+from aggregator.modules.account_table import table
 from aggregator.modules.basis import combined
+from aggregator.modules.copies import copy_groups
+from aggregator.modules.copy_lines import Copy, copy_lines, sharing
 from aggregator.modules.exposure import total
-from aggregator.modules.limit_lines import from_close, passed, room_left
 from aggregator.modules.module import FeedRules, Module
 from aggregator.modules.passed_limits import keep_passed_limits
-from aggregator.modules.risk import Standing, standing
-from aggregator.modules.section import (
-    MAX_KEYS_NAMED,
-    MAX_KEYS_SHOWN,
-    NOTE_LENGTH,
-    head,
-    joined,
-    named,
-    table_row,
-)
+from aggregator.modules.risk import standing
+from aggregator.modules.said_once import Listed, Said, common_lines, in_common, without_amounts
+from aggregator.modules.section import MAX_KEYS_NAMED, MAX_KEYS_SHOWN, joined, named
 from aggregator.modules.writer import Entry, Line, Writer
 from aggregator.text import plain
 
-TABLE_NOTES_LENGTH = 900  # of all the notes under the table, after the first
-_ONLY_COMMON = "It says only what is in each note, above."
 
+class _Copies:
+    """How the accounts stand to each other."""
 
-class _Listed(NamedTuple):
-    name: str
-    entry: Entry[Account]
-    account: Account
-    now: Standing
-    out: Writer  # for its own figures
+    def __init__(self, listed: list[Listed], said: Said, out: Writer) -> None:
+        self.first_of: dict[Entry[Account], str] = {}  # the name of the first of its group
+        self.out_of_step: dict[Entry[Account], str] = {}  # with whom, and how
+        self.sharing: dict[Entry[Account], list[Copy]] = {}  # by the one whose lines they share
+        by_entry = {each.entry: each for each in listed}
+        for group in copy_groups(by_entry) if len(listed) > 1 else ():
+            members = [by_entry[entry] for entry in group.members]
+            self.first_of |= {each.entry: members[0].name for each in members[1:]}
+            if odd := group.out_of_step:
+                words = f"{by_entry[odd.other].name}, which it copied"
+                self.out_of_step |= dict.fromkeys(group.members, words)
+                self.out_of_step[group.members[0]] = f"{words}: {odd.how}"
+            if len(members) > 1 and not out.room(0):
+                self.sharing |= {it[0].listed.entry: it for it in sharing(members, said, out)}
 
 
 def _write(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Line]:
@@ -46,34 +47,63 @@ def _write(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Line]:
         its = out.of(entry, has_ended=not now.is_current)
         its = its.about(account=account.name or "", currency=account.currency or "")
         name = named(account.name, entry.key) or "without a name"
-        listed.append(_Listed(name, entry, account, now, its))
+        listed.append(Listed(name, entry, account, now, its))
+    said = Said()
     if len(listed) > 1:
         yield from _totals(listed)
-    detailed = _detailed(listed, out.room(MAX_KEYS_SHOWN))
+        if not out.room(0):  # with unlimited room, each account's lines stand alone
+            said = in_common(listed)
+            yield from common_lines(listed, said, out.is_brief)
+    copies = _Copies(listed, said, out)
+    shown = {it.listed.entry for same in copies.sharing.values() for it in same[1:]}
+    apart = [each for each in listed if each.entry not in shown]
+    detailed = _detailed(apart, copies, out.room(MAX_KEYS_SHOWN) - len(shown))
+    notes: dict[str, Listed] = {}
     for index, each in enumerate(detailed):
-        account = each.account
-        each.out.record(figures.NAME, account.name)
-        kind = "Practice account" if account.simulated else "Account"
-        unit = (
-            f"Money is in {plain(account.currency)}."
-            if account.currency
-            else "Its currency is not stated."
-        )
         if len(listed) > 1:
             yield ""
-        yield from head(f"{kind} {each.name}. {unit}", each.entry)
-        yield from account_lines(account, each.now, each.out, lists_trips=index < out.room(1))
-    shown = {each.entry for each in detailed}
+        yield from _head(each, said, {} if out.room(0) else notes)
+        trades: Trades = "listed" if index < out.room(1) else "summed"
+        if other := copies.out_of_step.get(each.entry):
+            yield f"- OUT OF STEP with {other}."
+        if other := copies.first_of.get(each.entry):
+            yield f"- It and {other} copy each other."
+            if trades == "summed" and other in (it.name for it in detailed):
+                trades = "none"
+                yield "- Trades: the same as that account's; their results are left out"
+        yield from account_lines(each.account, each.now, said, each.out, trades)
+        if each.entry in copies.sharing:
+            yield from copy_lines(copies.sharing[each.entry], said)
+    shown.update(each.entry for each in detailed)
     if rest := [each for each in listed if each.entry not in shown]:
-        yield from _table(rest, detailed)
+        yield from table(rest, detailed, said)
 
 
-def _detailed(listed: list[_Listed], room: int) -> list[_Listed]:
-    """All that have positions or orders, then those in trouble. Of a few accounts, all."""
+def _head(each: Listed, said: Said, notes: dict[str, Listed]) -> Iterator[Line]:
+    """`notes` are those written so far, without their amounts."""
+    account = each.account
+    each.out.record(figures.NAME, account.name)
+    unit = "Its currency is not stated."
+    if account.currency:
+        unit = f"Money is in {plain(account.currency)}."
+    kind = "Practice account" if account.simulated else "Account"
+    yield joined(" ", f"{kind} {each.name}.", not said.currency and unit)
+    if each.entry not in said.age_of:
+        yield each.entry.freshness
+    if note := said.rest_of_note(account):
+        first = notes.setdefault(without_amounts(note), each)
+        amounts = "" if said.rest_of_note(first.account) == note else ", with other amounts"
+        again = f"as for {first.name}{amounts}."
+        yield f"Note: {note if first is each else min(note, again, key=len)}"
+
+
+def _detailed(listed: list[Listed], copies: _Copies, room: int) -> list[Listed]:
+    """All that have positions, orders or copies, then those in trouble. Of a few accounts, all."""
     stale_is_odd = not all(each.entry.is_stale for each in listed)  # on a weekend, all are
     exposed, troubled, quiet = [], [], []
     for each in listed:
-        if each.now.exposures or each.account.orders:
+        is_copied = each.entry in copies.sharing or each.entry in copies.out_of_step
+        if each.now.exposures or each.account.orders or is_copied:
             exposed.append(each)
         elif (
             each.entry.basis.condition not in ("fresh", "stale")
@@ -86,10 +116,10 @@ def _detailed(listed: list[_Listed], room: int) -> list[_Listed]:
     exposed.sort(key=lambda each: not each.now.exposures)
     if len(listed) <= room:
         return exposed + troubled + quiet
-    return exposed + troubled[: max(room - len(exposed), 0)] or quiet[:1]
+    return exposed + troubled[: max(MAX_KEYS_SHOWN - len(exposed), 0)] or quiet[:1]
 
 
-def _totals(listed: list[_Listed]) -> Iterator[str]:
+def _totals(listed: list[Listed]) -> Iterator[str]:
     """Practice money is never added to real money."""
     versions = _versions(listed)
     for same in [it for it in versions if len(it) > 1][:MAX_KEYS_NAMED]:
@@ -112,7 +142,7 @@ def _totals(listed: list[_Listed]) -> Iterator[str]:
     if practice := len(listed) - len(counted):
         line += f". Not in those counts or in any sum: {_accounts(practice, 'practice ')}"
     yield f"{line}."
-    by_currency: dict[str, list[_Listed]] = {}
+    by_currency: dict[str, list[Listed]] = {}
     for each in counted:
         by_currency.setdefault((each.account.currency or "").upper(), []).append(each)
     for currency, same in by_currency.items():
@@ -120,20 +150,20 @@ def _totals(listed: list[_Listed]) -> Iterator[str]:
             yield f"Sum of the {len(same):,} in {plain(currency)}: {_sums(same, kind)}"
 
 
-def _versions(listed: list[_Listed]) -> list[list[_Listed]]:
+def _versions(listed: list[Listed]) -> list[list[Listed]]:
     """Each account's, the freshest first. It has several where two feeds read it."""
-    by_name: dict[object, list[_Listed]] = {}
+    by_name: dict[object, list[Listed]] = {}
     for each in listed:
         name = (each.account.name or "").strip().casefold()
         by_name.setdefault(name or each.entry, []).append(each)
     return [sorted(same, key=_freshness, reverse=True) for same in by_name.values()]
 
 
-def _freshness(each: _Listed) -> tuple[bool, datetime]:
+def _freshness(each: Listed) -> tuple[bool, datetime]:
     return each.entry.basis.condition == "fresh", each.entry.basis.as_of
 
 
-def _held(each: _Listed) -> tuple[float, ...]:
+def _held(each: Listed) -> tuple[float, ...]:
     return tuple(sorted(it.quantity for it in each.account.positions or ()))
 
 
@@ -141,7 +171,7 @@ def _accounts(count: int, kind: str) -> str:
     return f"{count:,} {kind}account{'' if count == 1 else 's'}"
 
 
-def _sums(same: list[_Listed], kind: str) -> str:
+def _sums(same: list[Listed], kind: str) -> str:
     first = same[0]  # a fact belongs to one topic
     show = first.out.about(account=_accounts(len(same), kind)).show
     held = combined(*(each.entry.basis for each in same))
@@ -156,86 +186,6 @@ def _sums(same: list[_Listed], kind: str) -> str:
     basis = combined(held, *(each.now.open_basis for each in same))
     open_pnl = show(figures.SUM_OPEN_PNL, total([each.now.open_pnl for each in same]), basis)
     return f"balance {balance}; realised day P&L {day_pnl}; open P&L {open_pnl}"
-
-
-def _table(rest: list[_Listed], detailed: list[_Listed]) -> Iterator[Line]:
-    accounts = [each.account for each in rest]
-    notes = list(dict.fromkeys(account.note for account in accounts if account.note))
-    dates = {it.drawdown_floor_date for it in accounts if it.drawdown_floor is not None}
-    columns: dict[str, Callable[[_Listed], str]] = {
-        "Account": lambda it: f"{it.name} (practice)" if it.account.simulated else it.name,
-        "Positions": lambda it: "unknown" if it.now.exposures is None else "flat",
-        "Orders": lambda it: "unknown" if it.account.orders is None else "none",
-        "Currency": lambda it: plain(it.account.currency or "not stated"),
-        "Balance": lambda it: it.out.show(figures.BALANCE, it.account.balance),
-        "Day P&L": lambda it: joined(
-            " ",
-            it.out.show(figures.DAY_PNL, it.account.day_pnl, it.now.day_basis),
-            not it.now.is_current and f"(for {it.account.trading_day})",
-        ),
-    }
-    if any(map(ended_day, accounts)):
-        columns["P&L of the day that ended"] = _ended_cell
-    if any(account.daily_loss_limit is not None for account in accounts):
-        columns["Room to loss limit"] = lambda it: (
-            room_left(figures.LOSS_ROOM, it.now.loss_room, it.now.day_basis, it.out)
-            + from_close(it.now, it.out)
-            + passed(figures.LOSS_LIMIT_PASSED, it.now.loss_limit_passed_at, it.out)
-        )
-    if dates:
-        title = "Room to floor"
-        if typed := next(iter(dates)) if len(dates) == 1 else "any date given":
-            title += f" (typed in for {typed}, so it may be less)"
-        columns[title] = lambda it: (
-            joined(
-                " at ",
-                room_left(figures.FLOOR_ROOM, it.now.floor_room, it.now.floor_basis, it.out),
-                len(dates) > 1 and str(it.account.drawdown_floor_date or ""),
-            )
-            + passed(figures.FLOOR_PASSED, it.now.floor_passed_at, it.out)
-        )
-    if notes:
-        columns["Note"] = lambda it: str(
-            notes.index(it.account.note) + 1 if it.account.note else "-"
-        )
-    alike = []
-    for title in ("Positions", "Orders", "Currency"):  # what all have in common is said once
-        if len(cells := {columns[title](each) for each in rest}) == 1:
-            alike.append(f"{title.lower()} {cells.pop()}")
-            del columns[title]
-    yield f"\nThe other {len(rest):,}{' (' + ', '.join(alike) + ')' if alike else ''}:\n"
-    yield f"| {' | '.join(columns)} | Age |\n|{'-|' * (len(columns) + 1)}"
-    for each in rest:
-        yield _row([cell(each) for cell in columns.values()], each.entry)
-    yield from _table_notes(notes, detailed)
-
-
-def _ended_cell(it: _Listed) -> str:
-    if not (ended := ended_day(it.account)):
-        return "-"
-    out = it.out.item("", str(ended.trading_day))
-    return f"{out.show(figures.ENDED_PNL, ended.pnl, of_an_ended_day(out))} ({ended.trading_day})"
-
-
-def _row(cells: list[str], entry: Entry[Account]) -> Line:
-    start = table_row(cells)
-    return lambda now: f"{start} {entry.age(now).replace('|', '¦')} |"
-
-
-def _table_notes(notes: list[str], detailed: list[_Listed]) -> Iterator[str]:
-    above, length = {each.account.note: each.name for each in reversed(detailed)}, 0
-    parts = [re.split(r"(?<=\.) (?=[A-Z])", plain(text, NOTE_LENGTH)) for text in notes]
-    common = [it for it in parts[0] if all(it in other for other in parts)] if parts[1:] else []
-    if notes:
-        yield f"\nIn each note: {' '.join(common)}" if common else ""
-    for index, (text, sentences) in enumerate(zip(notes, parts, strict=True), 1):
-        own = " ".join(it for it in sentences if it not in common) or _ONLY_COMMON
-        line = f"as for {above[text]}." if text in above else own
-        length += len(line)
-        if index > 1 and length > TABLE_NOTES_LENGTH:
-            yield f"Notes {index} to {len(notes)} are left out. They may qualify those figures."
-            return
-        yield f"Note {index}: {line}"
 
 
 MODULE = Module(

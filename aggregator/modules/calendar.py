@@ -1,7 +1,7 @@
 """Scheduled economic events, merged over all feeds."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -100,18 +100,18 @@ def _write(entries: Sequence[Entry[Calendar]], out: Writer) -> Iterator[Line]:
     yield from merged_freshness(entries, (listed.entry for listed in soon + hidden + past))
     if soon:
         yield f"Next events ({cut(len(soon), len(upcoming))}):"
-        yield from (_line(listed, out, several) for listed in soon)
+        yield from _lines(soon, out, several)
     else:
         last = out.time(events[-1].event.at)
         yield f"No upcoming events are listed: this calendar ends {last}."
     if hidden:
         yield "\nNext high-impact event, after those:"
-        yield _line(hidden[0], out, several)
+        yield from _lines(hidden, out, several)
     if past:
         yield f"\nHigh-impact events already released today ({cut(len(past), len(released))}):"
         for start, run in groupby(past, lambda listed: listed.start):
             together = list(run)
-            yield from (_line(listed, out, several) for listed in together)
+            yield from _lines(together, out, several)
             first = out.of(together[0].entry)
             yield from (move.line(first) for move in moves if move.release == start)
 
@@ -127,7 +127,21 @@ def _past(released: list[_Listed], out: Writer) -> tuple[list[_Listed], list[Rea
     return [firsts[start] for start in sorted(earlier)] + latest, moves
 
 
-def _line(listed: _Listed, out: Writer, name_feed: bool) -> str:
+def _lines(events: list[_Listed], out: Writer, name_feed: bool) -> Iterator[str]:
+    """How far off a time is, is said once."""
+    said = None
+    for listed in events:
+        event = listed.event
+        if event.all_day:
+            days = (event.at.date() - out.today).days
+            when = f"{event.at.date()}, all day ({f'in {days:,} d' if days else 'today'})"
+        else:
+            when = out.time(event.at) if event.at == said else out.time_and_distance(event.at)
+            said = event.at
+        yield f"- {when}{_event(listed, out, name_feed)}"
+
+
+def _event(listed: _Listed, out: Writer, name_feed: bool) -> str:
     event = listed.event
     about = joined(" ", event.currency, event.title)
     times = [] if event.all_day else [event.at]
@@ -143,19 +157,18 @@ def _line(listed: _Listed, out: Writer, name_feed: bool) -> str:
         out.record(figure, value)
     is_past = listed.start <= out.clock.wall and not event.all_day
     unknown = "n/a" if out.is_brief else f"n/a{NO_ACTUAL}"
+    # The brief form keeps a forecast for today's coming events, and beside an actual.
+    is_due = not is_past and listed.start < out.midnight(out.today + timedelta(days=1))
+    forecast = event.forecast if not out.is_brief or event.actual or is_due else None
     details = (
         event.impact and (event.impact if event.impact == "holiday" else f"{event.impact} impact"),
         (event.actual or is_past) and f"actual {plain(event.actual) if event.actual else unknown}",
-        event.forecast and f"forecast {plain(event.forecast)}",
-        event.previous and f"previous {plain(event.previous)}",
+        forecast and f"forecast {plain(forecast)}",
+        event.previous and not out.is_brief and f"previous {plain(event.previous)}",
         name_feed and f"feed {feed_name(listed.entry)}",
     )
     currency = f" {plain(event.currency)}" if event.currency else ""
-    what = joined("; ", f"{currency}: {plain(event.title, TITLE_LENGTH)}", *details)
-    if event.all_day:
-        days = (event.at.date() - out.today).days
-        return f"- {event.at.date()}, all day ({f'in {days:,} d' if days else 'today'}){what}"
-    return f"- {out.time_and_distance(event.at)}{what}"
+    return joined("; ", f"{currency}: {plain(event.title, TITLE_LENGTH)}", *details)
 
 
 MODULE = Module(

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Literal
 
 from aggregator.markets.prices import decimals
@@ -16,11 +16,11 @@ from aggregator.modules.figure import Figure, Rank, Trait
 from aggregator.modules.module import FeedRules, Module
 from aggregator.modules.section import cut, each_key, head, known, named, place
 from aggregator.modules.shape import Shape
-from aggregator.modules.shape_section import LAST_PRICE, shape_lines
+from aggregator.modules.shape_section import LAST_PRICE, cash_open_line, landmarks, shape_lines
 from aggregator.modules.writer import Entry, Line, Writer
 from aggregator.text import plain, price, signed
 
-MAX_BARS = 5
+MAX_BARS, MAX_BARS_OF_SEVERAL = 5, 3
 MAX_NAMED_VALUES = 12
 LONGEST_SESSION_S = 24 * 60 * 60
 
@@ -164,13 +164,24 @@ def _session_ends(symbol: str, start: datetime) -> float:
     return max(usual, market.day_ends(market.trade_date(start)).timestamp())
 
 
-def _write(entry: Entry[Chart], out: Writer) -> Iterator[Line]:
+def _section(entries: Sequence[Entry[Chart]], out: Writer) -> Iterator[Line]:
+    """A chart's detail is over half of its lines, so there is room for it only when it is alone."""
+    is_alone = len(entries) <= out.room(1)
+    yield from each_key(partial(_write, is_alone=is_alone))(entries, out)
+    shapes = [] if is_alone or out.is_brief else [it.state.shape for it in entries]
+    if any(it and (it.path or it.footprint or it.largest_prints) for it in shapes):
+        yield "\nWith several charts, their paths, footprints and largest prints are left out."
+
+
+def _write(entry: Entry[Chart], out: Writer, is_alone: bool) -> Iterator[Line]:
     chart, last = entry.state, entry.state.last_price
     start = chart.session_start
     has_ended = start is not None and out.has_passed(_session_ends(chart.symbol, start))
     out = out.of(entry, has_ended=has_ended).about(symbol=chart.symbol)
 
     def level(figure: Figure, value: float | None, out: Writer = out) -> str:
+        if out.is_brief:
+            return out.show(figure, value)
         return out.show(figure, value) + place(out, "last", LAST_PRICE, last, figure, value)
 
     out.record(SYMBOL, chart.symbol)
@@ -215,10 +226,15 @@ def _write(entry: Entry[Chart], out: Writer) -> Iterator[Line]:
         values = list(chart.indicators.items())[:room]
         shown = [(name, out.item(name, name).show(INDICATOR, it)) for name, it in values]
         yield _named_values("Indicators", shown, len(chart.indicators))
-    if chart.bars:
-        yield from _bars(chart.bars, chart.timeframe, out)
-    if chart.shape and not out.is_brief:
-        yield from shape_lines(chart.shape, last, out)
+    if chart.bars and not out.is_brief:
+        most = out.room(MAX_BARS if is_alone else MAX_BARS_OF_SEVERAL)
+        yield from _bars(chart.bars, most, chart.timeframe, out)
+    elif chart.bars and last is None:
+        yield from _bars(chart.bars, 1, chart.timeframe, out)
+    if chart.shape and out.is_brief:
+        yield cash_open_line(chart.shape, last, out)
+    elif chart.shape:
+        yield from (shape_lines if is_alone else landmarks)(chart.shape, last, out)
 
 
 def _named_values(label: str, shown: list[tuple[str, str]], total: int) -> str:
@@ -226,8 +242,8 @@ def _named_values(label: str, shown: list[tuple[str, str]], total: int) -> str:
     return f"- {label}{count}: " + "; ".join(f"{plain(name)} = {value}" for name, value in shown)
 
 
-def _bars(bars: tuple[Bar, ...], timeframe: str | None, out: Writer) -> Iterator[str]:
-    latest = sorted(bars, key=lambda bar: bar.at)[-out.room(MAX_BARS) :]
+def _bars(bars: tuple[Bar, ...], most: int, timeframe: str | None, out: Writer) -> Iterator[str]:
+    latest = sorted(bars, key=lambda bar: bar.at)[-most:]
     yield f"- Latest bars ({cut(len(latest), len(bars))}), by opening time:"
     for bar in latest:
         time = out.time(bar.at, seconds=bar.at.second != 0)
@@ -259,7 +275,7 @@ MODULE = Module(
     "Chart",
     Chart,
     120,
-    section=each_key(_write),
+    section=_section,
     when_blank="No chart is open.",  # without it, a model takes the options' symbol for the chart's
     feed=FeedRules(
         growing_reader="aggregator.feeds.chart.reader:ChartReader",

@@ -153,12 +153,13 @@ def _write(entry: Entry[Flow], out: Writer) -> Iterator[Line]:
         f"- Premium{scope}: calls {total(CALLS, flow.call_premium)};"
         f" puts {total(PUTS, flow.put_premium)}"
     )
-    yield (
-        f"- Premium by side: bought {total(BOUGHT, flow.buy_premium)};"
-        f" sold {total(SOLD, flow.sell_premium)};"
-        f" neither {total(NEITHER, _unsided_premium(flow))}"
-    )
-    yield from _mega_trades(flow, out)
+    if not out.is_brief:
+        yield (
+            f"- Premium by side: bought {total(BOUGHT, flow.buy_premium)};"
+            f" sold {total(SOLD, flow.sell_premium)};"
+            f" neither {total(NEITHER, _unsided_premium(flow))}"
+        )
+        yield from _mega_trades(flow, out)
     yield from _of_the_charts(flow, out)
 
 

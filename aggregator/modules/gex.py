@@ -104,6 +104,8 @@ def _write(entry: Entry[Gex], out: Writer) -> Iterator[Line]:
             yield f"But spot is from {when}, and the figures below rest on it."
     yield from _levels(entry, out)
     yield f"- Total GEX: {_with_unit(out.show(TOTAL_GEX, gex.total_gex), 'per 1% move')}"
+    if out.is_brief:
+        return
     yield f"- Total DEX: {out.show(TOTAL_DEX, gex.total_dex)}"
     yield f"- Put/call open interest ratio: {out.show(PUT_CALL, gex.put_call_oi_ratio)}"
     yield f"- ATM IV: {out.show(ATM_IV, gex.atm_iv)}"
@@ -120,14 +122,15 @@ def _levels(entry: Entry[Gex], out: Writer) -> Iterator[str]:
         name, theirs = plain(future.symbol), out.about(symbol=future.symbol)
         rough = (future.basis or Basis(entry.basis.as_of))._replace(is_approximate=True)
         line += f"; {name} was {theirs.show(FUTURE_PRICE, future.price, future.basis)} then"
-        if future.basis:
+        if future.basis and not out.is_brief:
             line += f" (its chart at {out.time(future.basis.as_of, seconds=True)})"
     yield line
     converted = {}
     for level in LEVELS:
         value = getattr(gex, level.id)
         line = f"- {level.label}: {out.show(level, value)}"
-        line += place(out, "spot", SPOT, gex.spot, level, value)
+        if not (future and out.is_brief):
+            line += place(out, "spot", SPOT, gex.spot, level, value)
         if future and (in_future := _converted(value, gex.spot, future.price)) is not None:
             converted[level] = in_future
             line += f"; {theirs.show(IN_FUTURE[level], in_future, rough)} in {name}"

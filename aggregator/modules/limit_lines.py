@@ -8,6 +8,7 @@ from aggregator.modules.account import Account
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.figure import Figure
 from aggregator.modules.risk import Standing
+from aggregator.modules.said_once import MAY_BE_HIGHER, Said
 from aggregator.modules.writer import Writer
 
 
@@ -16,7 +17,7 @@ def room_left(figure: Figure, amount: float | None, basis: Basis | None, out: Wr
     return f"{shown} (REACHED)" if amount is not None and amount <= 0 else shown
 
 
-def limit_lines(account: Account, now: Standing, out: Writer) -> Iterator[str]:
+def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Iterator[str]:
     lacking = []
     if account.daily_loss_limit is None:
         lacking.append("daily loss limit")
@@ -24,7 +25,7 @@ def limit_lines(account: Account, now: Standing, out: Writer) -> Iterator[str]:
         basis = combined(now.day_basis, now.open_basis)
         left = room_left(figures.LOSS_ROOM, now.loss_room, basis, out)
         is_known = now.is_current and account.day_pnl is not None
-        words = _room(now, now.loss_room, left, "open P&L" if is_known else "today's P&L")
+        words = _room(now, now.loss_room, left, "open P&L" if is_known else "today's P&L", said)
         words += _at_stops(
             now, figures.LOSS_ROOM_AT_STOPS, now.loss_room_at_stops, now.day_basis, out
         )
@@ -36,13 +37,13 @@ def limit_lines(account: Account, now: Standing, out: Writer) -> Iterator[str]:
         lacking.append("drawdown floor")
     else:
         floor, typed = out.show(figures.FLOOR, account.drawdown_floor), account.drawdown_floor_date
-        if typed:
-            floor += f" (typed in for {typed}; it may be higher by now, and the room less)"
+        if typed and not said.floor_date:
+            caveat = "" if said.terms else f"; {MAY_BE_HIGHER}"
+            floor += f" (typed in for {out.text(figures.FLOOR_DATE, typed)}{caveat})"
         out = out.item("", f" as typed in for {typed}" if typed else "")
         left = room_left(figures.FLOOR_ROOM, now.floor_room, now.floor_basis, out)
-        words = _room(
-            now, now.floor_room, left, "the balance" if account.balance is None else "open P&L"
-        )
+        needed = "the balance" if account.balance is None else "open P&L"
+        words = _room(now, now.floor_room, left, needed, said)
         words += _at_stops(
             now, figures.FLOOR_ROOM_AT_STOPS, now.floor_room_at_stops, now.floor_at_stops_basis, out
         )
@@ -52,12 +53,13 @@ def limit_lines(account: Account, now: Standing, out: Writer) -> Iterator[str]:
         yield f"- {' and '.join(lacking).capitalize()}: not known for this account"
 
 
-def _room(now: Standing, amount: float | None, shown: str, needed: str) -> str:
+def _room(now: Standing, amount: float | None, shown: str, needed: str, said: Said) -> str:
     if amount is None:
         return f"room left unknown without {needed}"
+    words = f"room left {shown}" if said.terms else f"room left {shown}, open P&L included"
     if kinds := sorted({kind for each in now.exposures or () if (kind := each.passed())}):
-        return f"room left {shown}, open P&L included, unless a {kinds[0]} has filled already"
-    return f"room left {shown}, open P&L included"
+        return f"{words}, unless a {kinds[0]} has filled already"
+    return words
 
 
 def _at_stops(

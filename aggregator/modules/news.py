@@ -48,9 +48,12 @@ def _write(entries: Sequence[Entry[News]], out: Writer) -> Iterator[Line]:
         return
     shown = distinct[: out.room(MAX_HEADLINES)]
     yield from merged_freshness(entries, (entry for _, entry in shown))
-    yield f"Latest headlines ({cut(len(shown), len(distinct))}), quoted as published:"
+    sources = {headline.source for headline, _ in shown}
+    source = sources.pop() if len(sources) == 1 and len(shown) > 1 else None
+    by = f" by {plain(source)}" if source else ""
+    yield f"Latest headlines ({cut(len(shown), len(distinct))}), quoted as published{by}:"
     for headline, entry in shown:
-        origin = f" {plain(headline.source)}" if headline.source else ""
+        origin = f" {plain(headline.source)}" if headline.source and not source else ""
         if len(entries) > 1 and entry.key.casefold() != (headline.source or "").casefold():
             origin += f" (feed {feed_name(entry)})"
         when = out.time_and_distance(headline.published_at)

@@ -125,8 +125,18 @@ PRINT_PRICE = Figure(
 )
 
 
+def cash_open_line(shape: Shape, last: float | None, out: Writer) -> str:
+    line = f"- Cash open: {out.show(CASH_OPEN, shape.cash_open)}"
+    return line + place(out, "last", LAST_PRICE, last, CASH_OPEN, shape.cash_open)
+
+
+def landmarks(shape: Shape, last: float | None, out: Writer) -> list[str]:
+    """The times of the high and low, the cash open and the opening range."""
+    return [*_extremes(shape, out), _opening(shape, last, out)]
+
+
 def shape_lines(shape: Shape, last: float | None, out: Writer) -> list[str]:
-    first = [*_extremes(shape, out), _opening(shape, last, out)]
+    first = landmarks(shape, last, out)
     footprints = _Footprints(shape, last, out)
     path = cache(lambda most: list(_path(shape, out.room(most), out)))
     largest = cache(lambda most: list(_prints(shape, out.room(most), out)))
@@ -152,8 +162,7 @@ def _opening(shape: Shape, last: float | None, out: Writer) -> str:
     cash_open, span = shape.cash_open, shape.opening_range
     if cash_open is None and span is None:
         return "- Cash open and opening range: not in this session's data"
-    opened = f"- Cash open: {out.show(CASH_OPEN, cash_open)}"
-    opened += place(out, "last", LAST_PRICE, last, CASH_OPEN, cash_open)
+    opened = cash_open_line(shape, last, out)
     if span is None:
         return f"{opened}; opening range not in the data"
     hours = f"{out.time(span.start)} to {_clock(span.end, span.start, out)}"

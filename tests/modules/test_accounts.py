@@ -245,7 +245,7 @@ def test_the_table_keeps_breaches_dates_and_notes_and_its_sums_are_facts(rig):
     assert "12 accounts, 0 with open positions; 7 at or past a limit." in markdown
     assert re.findall(r"Account (A\d+)\.", markdown) == ["A15", "A16", "A17", "A18"]
     assert "| -6.00 (REACHED) at 2026-02-21 | 8 |" in markdown
-    assert "In each note: P&L is gross.\n" in markdown
+    assert "Note on each account: P&L is gross.\n" in markdown
     assert "Note 8: Balance is from 2026-02-21." in markdown
     snapshot = Snapshot.from_json(encode(rig.ask(op="snapshot")["snapshot"]))
     assert [it.value for it in snapshot.facts() if it.id.startswith("sum/")] == [600_000, -2400, 0]

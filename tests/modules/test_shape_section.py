@@ -85,14 +85,15 @@ def test_volume_with_no_side_is_owned_up_to():
     assert "since 09:30 EST (omits 40 with no side):\n  - 10.00: 3 x 5 (+2)\n" in text
 
 
-def test_a_brief_view_has_none_of_it():
+def test_a_brief_view_has_only_the_cash_open():
     now = OPEN + 60 * MINUTE
     state = demo.chart(now)
 
     def brief(*states):
         return render(states, now, detail="brief").markdown
 
-    assert brief(state) == brief(structs.replace(state, shape=None))
+    extra = brief(state).removeprefix(brief(structs.replace(state, shape=None)))
+    assert extra == "- Cash open: 5,327.75 (last is 15.75 above)\n"
     assert brief(state, releases(OPEN)).endswith("high impact; actual n/a\n")
 
 
