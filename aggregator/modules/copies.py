@@ -44,7 +44,7 @@ class _Trades(NamedTuple):
 class _Day(NamedTuple):
     entry: Entry[Account]
     trades: tuple[RoundTrip, ...]
-    index: _Trades
+    spans: _Trades
     held: dict[str, float] | None  # sizes by product
 
 
@@ -133,9 +133,9 @@ def _matched(day: _Day, other: _Day) -> dict[int, int]:
     """For each trade that the other has too, its index there."""
     pairs: dict[int, int] = {}
     taken = set()
-    for span in sorted(day.index.closed_in.keys() & other.index.closed_near.keys()):
-        for mine in day.index.closed_in[span]:
-            for theirs in other.index.closed_near[span]:
+    for span in sorted(day.spans.closed_in.keys() & other.spans.closed_near.keys()):
+        for mine in day.spans.closed_in[span]:
+            for theirs in other.spans.closed_near[span]:
                 if theirs not in taken and is_same_trade(day.trades[mine], other.trades[theirs]):
                     pairs[mine] = theirs
                     taken.add(theirs)

@@ -99,7 +99,7 @@ def test_serve_shows_account_and_chart_and_logs_no_figure(tws, tmp_path):
         "Trades: 1; win rate: 100",
         "Long 2 ESH7 avg 6,000.045, P&L +495.50",
         "Short 100 AAPL avg 250.50, P&L -120.00",
-        "Sell 2 ESH7, stop 5,990.00",
+        "Stop 5,990.00 for 2",
         "Last price: 6,009.00",
     ):
         assert line in text

@@ -454,7 +454,7 @@ def test_serve_shows_the_account_and_then_its_failure(gateway, tmp_path):
         gateway.trouble = lambda path: "reset"
         eventually(lambda: "Source failing" in served.snapshot().markdown)
         markdown = served.snapshot().markdown
-    assert "Buy 3 ESU5, stop 6,260.00" in markdown
+    assert "Stop 6,260.00 for 3" in markdown
     assert_no_secret(markdown, served.process.log, served.process.stderr)
 
 

@@ -14,7 +14,7 @@ from aggregator.markets.products import PRODUCTS
 from aggregator.markets.venues import root
 from aggregator.modules.basis import Basis
 from aggregator.modules.registry import Registry
-from aggregator.modules.writer import Entry, FactWriter
+from aggregator.modules.writer import Entry, UncutWriter
 
 FOLDER = Path(__file__).parent
 
@@ -72,11 +72,11 @@ def copy_of(account, name, *, balance=0, ratio=1, lag_s=0, ticks=0, moves_orders
 
 
 def with_unlimited_room(states, at, module):
-    """One module's section, as it is written for its facts."""
+    """One module's section, with nothing cut."""
     entries = [
         Entry(topic, topic.partition("/")[2], state, Basis(at))
         for topic, state in states.items()
         if topic.partition("/")[0] == module
     ]
-    out = FactWriter(time_zone(DEFAULT_ZONE), Clock(at, at.timestamp(), 0), lambda _: (), None)
+    out = UncutWriter(time_zone(DEFAULT_ZONE), Clock(at, at.timestamp(), 0), lambda _: ())
     return "\n".join(it for it in Registry()[module].section(entries, out) if isinstance(it, str))

@@ -53,6 +53,7 @@ def told(markdown, name):
     found = {}
     for line in re.findall(r"(?m)^- The same as above: (.*)", markdown):
         first = facts(snapshot(FIRST), "A")
+        first[FACTS["at risk from entry"]] *= -1
         found |= {it: first[FACTS[it]] for it in line.split(", ") if it != "symbol"}
     for line in re.findall(r"(?m)^- For (?:it|each): (.*)", markdown):
         found |= dict(it.rsplit(" ", 1) for it in line.split("; "))
