@@ -148,7 +148,8 @@ def _ratios(day: _Day, other: _Day, pairs: dict[int, int]) -> Counter[float]:
 
 
 def _is_in_step(day: _Day, other: _Day) -> bool:
-    if len(day.trades) != len(other.trades):
+    is_near = day.spans.closed_in.keys() <= other.spans.closed_near.keys()
+    if len(day.trades) != len(other.trades) or not is_near:
         return False
     pairs = _matched(day, other)
     if len(pairs) < len(day.trades):
