@@ -50,7 +50,7 @@ class LookupResult(LookupData, frozen=True):
 def lookups_of(modules: Registry) -> dict[str, Lookup[Any]]:
     """The one list, for the wire, the command line, MCP and the chat."""
     own = [lookup for module in modules.values() for lookup in module.lookups]
-    of_any = [figure_lookup.lookup(modules), snapshot_lookup.lookup(modules)]
+    of_any: list[Lookup[Any]] = [figure_lookup.lookup(modules), snapshot_lookup.lookup(modules)]
     return {lookup.name: lookup for lookup in own + of_any}
 
 

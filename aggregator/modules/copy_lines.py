@@ -124,19 +124,20 @@ def copy_lines(copies: Sequence[Copy], said: Said) -> Iterator[Line]:
     names = [f"{it.name} (practice)" if it.account.simulated else it.name for it in others]
     same, columns = _columns(copies)
     columns = _fitting(columns, ROOM + sum(ROOM_FOR_EACH - len(name) for name in names))
-    who, each = f"These {len(others):,} accounts", "each"
+    who, whose = f"These {len(others):,} accounts", "Their"
     if len(others) == 1:
-        who, each = f"Account {names[0]}", "it"
+        who, whose = f"Account {names[0]}", "Its"
     yield (
-        f"\n{who} and {first.name} copy each other. What is said of the latter holds for {each}"
-        " too, but not the figures: its own are below, or left out."
+        f"\n{who} and {first.name} copy each other, so the lines above hold for"
+        f" {'both' if len(others) == 1 else 'all'}, but not the figures. {whose} own are below, or"
+        " left out."
     )
     if apart := [it for it in others if not {it.entry, first.entry} <= said.age_of]:
         yield lambda now: _ages(apart, len(others), now)
     if same:
         yield f"- The same as above: {', '.join(same)}"
     if alike := [f"{it.title} {it.cells[0]}" for it in columns if it.is_one_value()]:
-        yield f"- For {each}: {'; '.join(alike)}"
+        yield f"- {whose} own: {'; '.join(alike)}"
     if len(others) > 1:
         varying = [it for it in columns if not it.is_one_value()]
         titles = ["Account", *(it.title for it in varying)]
@@ -161,7 +162,8 @@ def _columns(copies: Sequence[Copy]) -> tuple[list[str], list[_Column]]:
         if len(set(cells)) == 1:
             same.append(title)
         elif key in columns:
-            both = f"{columns[key].title.removesuffix(' size')}, {title}"
+            earlier = columns[key].title.removesuffix(" size").replace(" and ", ", ")
+            both = f"{earlier} and {title}"
             columns[key] = columns[key]._replace(title=both)
         else:
             columns[key] = _Column(title, cells[1:], figure in _ALWAYS)

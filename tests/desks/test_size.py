@@ -101,7 +101,7 @@ IN_BOTH = [
     "Target 4,751.75 for 2",
     "Short 1 NQ 03-24 avg 16,517.00, P&L -280.00. No stop order.",
     "The same as above: stop, target, average price",
-    "symbol MES 03-24; position, stop, target size 10",
+    "symbol MES 03-24; position, stop and target size 10",
     "Buy 2 ES 03-24, limit 4,720.00",
     "room left 1,405.50; 680.50 if every stop fills",
     "room left 2,005.50; 1,280.50 if every stop fills",

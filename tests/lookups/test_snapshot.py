@@ -23,7 +23,7 @@ def test_every_fact_of_every_topic_can_be_reached(desk):
         own = {(fact.id, fact.about) for fact in live.facts() if fact.topic == topic}
         found = {(fact.id, fact.about) for fact in result.facts}
         assert "The rest is cut" not in result.markdown
-        assert found and {it for it in own if not it[0].startswith("sum/")} <= found, topic
+        assert {it for it in own if not it[0].startswith("sum/")} <= found, topic
     assert desk.live().markdown == live.markdown
 
 

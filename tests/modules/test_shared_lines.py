@@ -15,7 +15,7 @@ from tests.desks import copy_of, desk
 STATES, AT = desk("1016")
 FIRST = structs.replace(STATES["account/APEX-1111-01"], name="A")
 FACTS = {
-    "position, stop, target size": "position/ES 03-24/quantity",
+    "position, stop and target size": "position/ES 03-24/quantity",
     "position size": "position/ES 03-24/quantity",
     "stop size": "order/1/quantity",
     "target size": "order/2/quantity",
@@ -55,7 +55,7 @@ def told(markdown, name):
         first = facts(snapshot(FIRST), "A")
         first[FACTS["at risk from entry"]] *= -1
         found |= {it: first[FACTS[it]] for it in line.split(", ") if it != "symbol"}
-    for line in re.findall(r"(?m)^- For (?:it|each): (.*)", markdown):
+    for line in re.findall(r"(?m)^- (?:Its|Their) own: (.*)", markdown):
         found |= dict(it.rsplit(" ", 1) for it in line.split("; "))
     rows = [line.strip("|").split("|") for line in markdown.splitlines() if line.startswith("|")]
     for row in rows:
@@ -90,7 +90,7 @@ def test_each_copy_is_told_only_its_own_figures(ways, detail):
         own, said = facts(snapshot(copy), copy.name), told(whole.markdown, copy.name)
         assert copy.name in whole.markdown and facts(whole, copy.name) == own
         assert {"stop", "target", "room to loss limit", "room to floor"} <= said.keys()
-        assert "position size" in said or "position, stop, target size" in said
+        assert "position size" in said or "position, stop and target size" in said
         assert ("at risk from entry" in said) == (detail == "full")
         for title, value in said.items():
             assert own[FACTS[title]] == (-value if title == "at risk from entry" else value)
