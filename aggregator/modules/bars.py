@@ -33,6 +33,7 @@ from aggregator.modules.bars_table import (
     page_name,
     without,
 )
+from aggregator.modules.bars_table import total as total
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.lookup import Desk, Source
 from aggregator.modules.section import MAX_KEYS_NAMED, first_names, named
@@ -104,6 +105,7 @@ class Held(NamedTuple):
     sessions: list[SessionBars]  # those that overlap it; none if the chart has no table or page
     turnover_error: float = 0  # the most by which the last row's may be off
     rough_since: float | None = None  # the last row's high and low are only sure with all since
+    quarters: Sequence[Row] = ()  # the totals of some whole quarter hours of the rows
 
 
 def chart_named(desk: Desk, symbol: str | None) -> Entry[Chart]:
@@ -156,7 +158,12 @@ def held_sessions(desk: Desk, chart: Entry[Chart], first: date, last: date) -> l
         last = min(last, live[-1].day)
     while last in whole:
         last -= DAY
-    pages = desk.history.pages(KEEPS, first, last) if first <= last else []
+    try:
+        pages = desk.history.pages(KEEPS, first, last) if first <= last else []
+    except Rejected:  # the table still answers, and what it lacks is said to be missing
+        if not found:
+            raise
+        pages = []
     pages.sort(key=lambda page: sum(start - end for start, end in page.content.spans))
     for name, day, kept in pages:
         if day not in found:
@@ -170,7 +177,10 @@ def held_sessions(desk: Desk, chart: Entry[Chart], first: date, last: date) -> l
 
 def _with_kept(session: SessionBars, kept: SessionBars, is_current: bool) -> SessionBars:
     """A replay that starts again must not show what it has yet to reach."""
-    earlier = before(kept, session.rows[-1].start) if is_current else kept
+    end = session.rows[-1].start if is_current else math.inf
+    if kept.spans and not without(kept.spans, [*session.spans, (end, math.inf)]):
+        return session
+    earlier = before(kept, end)
     return merged(earlier, session) if earlier else session
 
 
@@ -214,20 +224,22 @@ def held_bars(
         error, rough_since = 0.0, None
         if rows[last].start > desk.now.timestamp():
             spans = without(spans, [(rows[last].start, math.inf)])
-    return Held(rows[first:last], joined(spans), sessions, error, rough_since)
+    # Not the last, which the chart may have brought up to date.
+    quarters = sessions[0].quarters[:-1] if table and len(sessions) == 1 else ()
+    return Held(rows[first:last], joined(spans), sessions, error, rough_since, quarters)
 
 
-def total(rows: Sequence[Row]) -> Row:
-    """A sum is unknown if any of its terms is."""
-    if len(rows) == 1:
-        return rows[0]
-    _, _, _, highs, lows, _, *sums, no_side, _, _ = zip(*rows, strict=True)
-    top, bottom = rows[highs.index(max(highs))], rows[lows.index(min(lows))]
-    volume, delta, turnover = (None if None in terms else sum(terms) for terms in sums)
-    first, last = rows[0], rows[-1]
-    prices = first.open, top.high, bottom.low, last.close
-    times = top.high_at, bottom.low_at
-    return Row(first.start, last.end, *prices, volume, delta, turnover, sum(no_side), *times)
+def coarse(rows: list[Row], held: Held) -> list[Row]:
+    """A run of the held rows with the same total, but with whole quarter hours as one row each."""
+    if not rows:
+        return rows
+    quarters = held.quarters
+    first = bisect_left(quarters, rows[0].start, key=START)
+    whole = quarters[first : bisect_right(quarters, rows[-1].end, key=END)]
+    if not whole:
+        return rows
+    head = rows[: bisect_left(rows, whole[0].start, key=START)]
+    return [*head, *whole, *rows[bisect_left(rows, whole[-1].end, key=START) :]]
 
 
 def timeframe_s(timeframe: str | None) -> int | None:

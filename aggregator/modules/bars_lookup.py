@@ -1,4 +1,4 @@
-"""The `bars` lookup: a range's figures, what they really cover, and its bars."""
+"""The `bars` lookup: it finds a range, groups its bars, and says what they lack."""
 
 import math
 import re
@@ -22,29 +22,34 @@ from aggregator.modules.bars import (
     BarsFound,
     Held,
     Part,
-    RangeFigures,
     chart_named,
+    coarse,
     held_bars,
     held_sessions,
     timeframe_s,
-    total,
 )
+from aggregator.modules.bars_figures import as_bar, filled, inside, overlapping
 from aggregator.modules.bars_range import LONGEST_RANGE, ChartHours
-from aggregator.modules.bars_table import KEEPS, Bars, Row, as_times, moment, periods, without
+from aggregator.modules.bars_table import (
+    KEEPS,
+    QUARTER_S,
+    Bars,
+    Row,
+    moment,
+    total,
+    without,
+)
 from aggregator.modules.chart import MODULE as CHART
-from aggregator.modules.chart import Bar, Chart
+from aggregator.modules.chart import Chart
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.module import Module
 from aggregator.modules.section import NOTE_LENGTH
-from aggregator.modules.shape import Shape
 from aggregator.modules.writer import View
 
 MAX_BARS, USUAL_BARS = 300, 100  # in the data: for a timeframe that was asked for, and otherwise
 MAX_LISTED, USUAL_LISTED, LISTED_WITH_PARTS = 15, 8, 4  # in the text, at about 55 tokens each
 TIMEFRAMES = (60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 86_400)
 QUIET_S = 300  # a shorter time with no trade is usual at night
-LAG_S = 60  # by which live data may end before now
-VWAP_TOLERANCE = 2e-7  # of its value: under the last digit that is shown
 
 
 def _find(
@@ -62,21 +67,20 @@ def _find(
     sessions = held_sessions(desk, chart, asked.day, asked.day) if asked.day else None
     held = held_bars(desk, chart, parts[0].start, parts[0].end, sessions)
     others = [it for it in parts if it.period != asked.period and it.start <= desk.now]
-    rows = _inside(held.rows, asked, hours)
-    is_cut = bool(rows) and rows != _overlapping(held.rows, asked)
+    rows = inside(held.rows, asked, hours)
+    is_cut = bool(rows) and rows != overlapping(held.rows, asked)
     if not rows:
-        rows = _overlapping(held.rows, asked)
+        rows = overlapping(held.rows, asked)
         is_cut = bool(rows)
-    asked = _filled(asked, rows, held, hours)
+    asked = filled(asked, rows, held, hours)
     if asked.figures is None:
         raise BadArgument(_nothing_held(asked, hours))
-    others = [
-        _filled(it, _inside(held.rows, it, hours), held, hours) for it in others if hours.table
-    ]
+    others = [filled(it, inside(held.rows, it, hours), held, hours) for it in others if hours.table]
 
     own_s = max((it.bar_s for it in held.sessions), default=timeframe_s(chart.state.timeframe) or 0)
     drawn_s = _timeframe(rows, own_s, wanted_s, MAX_BARS if wanted_s else USUAL_BARS)
-    drawn = _grouped(rows, drawn_s, own_s, held, asked)
+    is_of_quarters = own_s == 60 and not drawn_s % QUARTER_S
+    drawn = _grouped(coarse(rows, held) if is_of_quarters else rows, drawn_s, own_s, held, asked)
     listed_s, listed = drawn_s, drawn
     if not wanted_s:
         listed_s = _timeframe(rows, drawn_s, None, LISTED_WITH_PARTS if others else USUAL_LISTED)
@@ -100,9 +104,9 @@ def _find(
         asked=asked,
         parts=others,
         timeframe=_name(drawn_s),
-        bars=list(map(_bar, drawn[-MAX_BARS:])),
+        bars=list(map(as_bar, drawn[-MAX_BARS:])),
         listed_timeframe=_name(listed_s),
-        listed=list(map(_bar, listed[-room:])),
+        listed=list(map(as_bar, listed[-room:])),
         unlisted=max(0, len(listed) - room),
         is_forming=bool(rows) and asked.figures.end.timestamp() < listed[-1].start + listed_s,
         has_ended=not start and not end and asked.end <= desk.now,
@@ -119,154 +123,6 @@ def _wanted_s(timeframe: str | None) -> int | None:
     if seconds is None or seconds > TIMEFRAMES[-1]:
         raise BadArgument("timeframe is written as 1m, 5m, 1h or, at the most, 1d.")
     return seconds
-
-
-def _overlapping(rows: list[Row], part: Part) -> list[Row]:
-    first = bisect_right(rows, part.start.timestamp(), key=END)
-    return rows[first : bisect_left(rows, part.end.timestamp(), key=START)]
-
-
-def _inside(rows: list[Row], part: Part, hours: ChartHours) -> list[Row]:
-    """A bar that is forming counts for a range that reaches the present."""
-    rows = _opening_in(rows, part.start, part.end)
-    reaches_on = part.end >= min(hours.desk.now, hours.chart.basis.as_of)
-    return rows[:-1] if rows and not reaches_on and rows[-1].end > part.end.timestamp() else rows
-
-
-def _opening_in(rows: list[Row], start: datetime, end: datetime) -> list[Row]:
-    first, last = (bisect_left(rows, at.timestamp(), key=START) for at in (start, end))
-    return rows[first:last]
-
-
-def _filled(part: Part, rows: list[Row], held: Held, hours: ChartHours) -> Part:
-    figures = _figures(part, rows, held, hours) if rows else None
-    if part.period == hours.own_period and part.day == hours.current_day():
-        figures = _as_the_snapshot(figures, part, hours)
-    covered = held.covered
-    if figures and not hours.table and not (rows and rows[0].start <= figures.start.timestamp()):
-        covered = [(figures.start.timestamp() // 60 * 60, figures.end.timestamp())]
-    missing = without(hours.open_spans(part), covered)
-    # Where the data ends a moment ago, `figures` says so.
-    missing = [it for it in missing if not (covered and covered[-1][1] == it[0] > it[1] - LAG_S)]
-    return structs.replace(part, figures=figures, missing=list(as_times(missing)))
-
-
-def _figures(part: Part, rows: list[Row], held: Held, hours: ChartHours) -> RangeFigures:
-    whole = total(rows)
-    # Before its first row and after its last, covered time had no trade.
-    around = _overlapping(held.rows, part)
-    start = whole.start if around[0] is not rows[0] else min(whole.start, part.start.timestamp())
-    end = whole.end if around[-1] is not rows[-1] else max(whole.end, part.end.timestamp())
-    spans = [(a, b) for a, b in held.covered if a < end and start <= b]
-    if spans and spans[0][0] < rows[0].end and spans[-1][1] >= rows[-1].start:
-        start, end = max(start, spans[0][0]), min(end, spans[-1][1])
-    else:
-        start, end = whole.start, whole.end
-    end = min(end, max(hours.chart.basis.as_of.timestamp(), rows[-1].start))
-    high_at, low_at = whole.high_at, whole.low_at
-    if is_timed_by_bar := high_at is None or low_at is None:
-        high_at = next(row.start for row in rows if row.high == whole.high)
-        low_at = next(row.start for row in rows if row.low == whole.low)
-    assert high_at is not None
-    assert low_at is not None
-    bar, vwap = _bar(whole), None
-    is_exact = bool(hours.table) and all(it.made_of == "trades" for it in held.sessions)
-    if whole.volume and whole.turnover is not None:
-        vwap = whole.turnover / whole.volume
-        if rows[-1] is held.rows[-1]:
-            is_exact &= held.turnover_error / whole.volume <= VWAP_TOLERANCE * abs(vwap)
-    figures = RangeFigures(
-        start=moment(start),
-        end=moment(end),
-        open=bar.open,
-        high=bar.high,
-        low=bar.low,
-        close=bar.close,
-        high_at=moment(high_at),
-        low_at=moment(low_at),
-        is_timed_by_bar=is_timed_by_bar,
-        volume=bar.volume,
-        delta=bar.delta,
-        no_side=whole.no_side / whole.volume if whole.volume else 0,
-        vwap=vwap and (round(vwap, 4) if abs(vwap) >= 10 else float(f"{vwap:.6g}")),
-        is_vwap_approximate=not is_exact,
-    )
-    return _with_value_area(figures, rows, whole, held)
-
-
-def _with_value_area(
-    figures: RangeFigures, rows: list[Row], whole: Row, held: Held
-) -> RangeFigures:
-    """One that was worked out from these very trades, or from all but the forming minute's."""
-    for session in held.sessions[-1:]:
-        spans = periods(session.day, session.opens, session.closes)
-        for area in session.value_areas:
-            span = spans.get(area.period)
-            if not span or whole.volume is None or whole.volume < area.volume * (1 - 1e-9):
-                continue
-            own = _opening_in(session.rows, *span)
-            if not own or (own[0].start, own[-1].start) != (rows[0].start, rows[-1].start):
-                continue
-            added = (rows[-1].volume or 0) - (own[-1].volume or 0)
-            if math.isclose(whole.volume - added, area.volume):
-                until = area.until if added else None
-                return structs.replace(
-                    figures, poc=area.poc, vah=area.vah, val=area.val, profile_until=until
-                )
-    return figures
-
-
-def _as_the_snapshot(
-    figures: RangeFigures | None, part: Part, hours: ChartHours
-) -> RangeFigures | None:
-    """The chart's own session, unless the journal has more of it or it is later than the asker."""
-    chart, as_of = hours.chart.state, hours.chart.basis.as_of
-    start, shape = chart.session_start, chart.shape or Shape()
-    if chart.session_high is None or (start is None and hours.table):
-        return figures
-    if hours.table:
-        if figures is None or not _is_the_charts(figures, hours):
-            return figures
-        if figures.volume != chart.volume:  # the chart's bars could not bring the table up to date
-            if as_of > part.end:
-                return figures
-            figures = structs.replace(figures, end=as_of, close=chart.last_price)
-    else:
-        close = chart.last_price if as_of <= part.end else None
-        figures = RangeFigures(start=start or part.start, end=min(as_of, part.end), close=close)
-    if shape.high_at and shape.low_at:
-        figures = structs.replace(
-            figures,
-            high_at=shape.high_at,
-            low_at=shape.low_at,
-            is_timed_by_bar=bool(shape.is_timed_by_bar),
-        )
-    is_of_bars = bool(hours.table and hours.table.sessions[-1].made_of != "trades")
-    return structs.replace(
-        figures,
-        open=chart.session_open,
-        high=chart.session_high,
-        low=chart.session_low,
-        volume=chart.volume,
-        delta=chart.delta,
-        vwap=chart.vwap,
-        is_vwap_approximate=is_of_bars or bool(shape.is_timed_by_bar),
-        poc=chart.poc,
-        vah=chart.vah,
-        val=chart.val,
-        profile_until=None,
-    )
-
-
-def _is_the_charts(figures: RangeFigures, hours: ChartHours) -> bool:
-    """Not if the journal has added to them, or the asker's moment has cut them short."""
-    assert hours.table is not None
-    own = hours.table.sessions[-1]
-    if own.rows[-1].start > hours.desk.now.timestamp():
-        return False
-    if figures.start < min([moment(own.rows[0].start), *(start for start, _ in own.covered)]):
-        return False
-    return (figures.volume or 0) <= (hours.chart.state.volume or 0) * (1 + 1e-9)
 
 
 def _timeframe(rows: Sequence[Row], own_s: int, wanted_s: int | None, most: int) -> int:
@@ -313,19 +169,6 @@ def _grouped(rows: list[Row], length: int, own_s: int, held: Held, asked: Part) 
     return groups
 
 
-def _bar(row: Row) -> Bar:
-    has_sides = row.delta is not None and not 0 < row.no_side == row.volume
-    return Bar(
-        at=moment(row.start),
-        open=row.open,
-        high=row.high,
-        low=row.low,
-        close=row.close,
-        volume=row.volume and round(row.volume, 8),
-        delta=row.delta and round(row.delta, 8) if has_sides else None,
-    )
-
-
 def _name(seconds: int) -> str:
     units = ((86_400, "d"), (3600, "h"), (60, "m"), (1, "s"))
     whole = (f"{seconds // unit}{letter}" for unit, letter in units if not seconds % unit)
@@ -337,16 +180,19 @@ def _symbol_notes(asked: str | None, chart: Chart, held: Held, hours: ChartHours
     names = (hours.chart.topic.upper(), hours.chart.key.upper())
     if asked and asked.upper() not in names and root(asked) != root(chart.symbol):
         yield f"No chart is of {text.plain(asked)}. These are {symbol}'s prices and volume."
+    if chart.note:
+        yield f"The chart's note, on its latest session: {text.plain(chart.note, NOTE_LENGTH)}"
     own = table.sessions[-1] if table else None
-    if own and any(it.day == own.day and it.spans != own.spans for it in held.sessions):
-        yield "The journal has more of this session than the chart, so the snapshot's figures differ."
-    elif chart.note:
-        yield f"The chart's note: {text.plain(chart.note, NOTE_LENGTH)}"
+    if own and any(it.day == own.day and it is not own for it in held.sessions):
+        yield "The journal has more of that session than the snapshot does, and is used here."
     if table is None:
+        kept = ", beside what the journal kept" if held.sessions else ""
         yield (
             "This chart's publisher sends no table of bars. Only its session's own figures and its"
-            f" latest {len(chart.bars or ())} bars are known."
+            f" latest {len(chart.bars or ())} bars are known{kept}."
         )
+        if chart.session_start is None:
+            yield "It does not say when its session began, so that may have been later."
     elif table.hours == "unknown":
         yield "This market's hours are not known, so a session here is a day of UTC."
     is_from_journal = table and any(it.day < table.sessions[0].day for it in held.sessions)

@@ -71,6 +71,9 @@ class ChartHours:
                 return session.opens, session.closes
         if self.market:
             return self.market.session(day) if self.market.is_trade_date(day) else None
+        start = self.chart.state.session_start
+        if start and not self.table and self.day_of(start) == day:
+            return start, start + DAY
         midnight = datetime.combine(day, time(), UTC)
         return midnight, midnight + DAY
 

@@ -1,10 +1,10 @@
 """A chart's table: its sessions by the minute. The journal keeps each session as a page."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time
-from functools import cached_property
-from itertools import accumulate, repeat
+from functools import cached_property, lru_cache
+from itertools import accumulate, groupby, repeat
 from typing import Annotated, Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -22,6 +22,7 @@ Period = Literal["session", "regular hours", "overnight", "London", "Asia"]
 Seconds = Annotated[int, Meta(ge=0, le=10 * 86_400)]
 Spans = list[tuple[float, float]]  # in order, in seconds since the epoch
 
+QUARTER_S = 900
 LONDON_OPEN = time(8, tzinfo=ZoneInfo("Europe/London"))
 
 _PRICES = ("open", "high", "low", "close")
@@ -45,6 +46,19 @@ class Row(NamedTuple):
     no_side: float = 0
     high_at: float | None = None  # the second of the first trade at that price
     low_at: float | None = None
+
+
+def total(rows: Sequence[Row]) -> Row:
+    """A sum is unknown if any of its terms is."""
+    if len(rows) == 1:
+        return rows[0]
+    _, _, _, highs, lows, _, *sums, no_side, _, _ = zip(*rows, strict=True)
+    top, bottom = rows[highs.index(max(highs))], rows[lows.index(min(lows))]
+    volume, delta, turnover = (None if None in terms else sum(terms) for terms in sums)
+    first, last = rows[0], rows[-1]
+    prices = first.open, top.high, bottom.low, last.close
+    times = top.high_at, bottom.low_at
+    return Row(first.start, last.end, *prices, volume, delta, turnover, sum(no_side), *times)
 
 
 class ValueArea(Record, frozen=True, kw_only=True):
@@ -111,6 +125,12 @@ class SessionBars(Record, frozen=True, kw_only=True, dict=True):
         return list(map(Row, starts, ends, *prices, *sums, *times))
 
     @cached_property
+    def quarters(self) -> list[Row]:
+        """Its totals by the quarter hour, so that a lookup need not add up each minute again."""
+        groups = groupby(self.rows, lambda row: row.start // QUARTER_S)
+        return [total(list(rows)) for _, rows in groups]
+
+    @cached_property
     def spans(self) -> Spans:
         return [(start.timestamp(), end.timestamp()) for start, end in self.covered]
 
@@ -127,7 +147,8 @@ class Bars(State, frozen=True, kw_only=True):
         freeze(self, "sessions")
 
 
-def periods(day: date, opens: datetime, closes: datetime) -> dict[Period, Span]:
+@lru_cache(maxsize=64)
+def periods(day: date, opens: datetime, closes: datetime) -> Mapping[Period, Span]:
     """A session's named parts. Each begins on a half hour. Stocks have no London or Asia."""
     regular, london = regular_hours(day), datetime.combine(day, LONDON_OPEN)
     found: dict[Period, Span] = {

@@ -153,13 +153,13 @@ def _part(
 def _why_unknown(part: Part) -> str:
     it: RangeFigures | None = part.figures
     assert it is not None
-    has_profile = "a session and its named parts, from trades"
+    needs = "the feed's own count of each trade, for a session or a named part of one"
     return joined(
         "; ",
         it.volume is None and "volume, which the source does not give",
         it.delta is None and "delta, since the source gives no buys and sells",
         it.vwap is None and "VWAP",
-        it.vah is None and f"the value area, which is known only for {has_profile}",
+        it.vah is None and f"the value area, which needs {needs}",
     )
 
 

@@ -188,7 +188,7 @@ def test_gaps_silences_and_volume_with_no_side_are_said(desk):
     markdown = desk.lookup("bars").markdown
     assert "Data is missing from 09:30 to 09:40 EST. These figures lack" in markdown
     assert "The data has no trade from 08:30 to 09:00 EST. Unless" in markdown
-    assert "The chart's note: The data has" in markdown
+    assert "on its latest session: The data has" in markdown
     london = between(trades, OPEN - 6.5 * HOUR, OPEN)
     share = sum(it.size for it in london if not it.side) / sum(it.size for it in london)
     assert f"Delta leaves out {share:.0%}" in desk.lookup("bars", start="london").markdown
@@ -223,8 +223,7 @@ def test_a_restart_with_less_history_erases_nothing(tmp_path):
             today = desk.lookup("bars")
             agrees(answer(today)["asked"], expected(TODAY) | {"poc": None})
             assert "Data is missing" not in today.markdown
-            assert "The journal has more of this session than the chart" in today.markdown
-            assert "cover only part of the session" not in today.markdown
+            assert "The journal has more of that session than the chart" in today.markdown
             both = answer(desk.lookup("bars", start="this week", timeframe="1d"))
             agrees(both["asked"], expected(MONDAY + TODAY))
             assert [bar["close"] for bar in both["bars"]] == [MONDAY[-1].price, TODAY[-1].price]
@@ -363,6 +362,16 @@ def test_a_chart_with_no_table_gives_what_its_state_holds(desk):
     desk.send("chart", Chart(symbol="ESH7", last_price=1))
     with pytest.raises(BadArgument, match="Its chart has no bars"):
         asked(desk)
+
+
+def test_a_chart_that_has_lost_its_table_still_has_the_journals_days(desk):
+    show(desk, counted(MONDAY + between(TODAY, EVENING, NOW - 4 * MINUTE)))
+    kept(desk)
+    desk.send("bars", None)
+    desk.send("chart", counted(TODAY, timeframe="5m").chart())
+    agrees(asked(desk, start="yesterday"), expected(MONDAY) | value_area(MONDAY))
+    wanted = expected(between(TODAY, OPEN, NOW))
+    agrees(asked(desk, start="rth"), {it: wanted[it] for it in ("high", "volume", "delta")})
 
 
 def test_a_table_of_another_symbol_is_not_read(desk):

@@ -16,8 +16,8 @@ from aggregator.feeds.chart.shape import HALF_HOUR
 from aggregator.feeds.chart.totals import terms
 from aggregator.feeds.chart.volume_profile import MAX_PRICES
 from aggregator.feeds.tables.numbers import Floats
-from aggregator.modules.bars import END, total
-from aggregator.modules.bars_table import Row
+from aggregator.modules.bars import END
+from aggregator.modules.bars_table import Row, total
 
 MOST_WAITING = 100_000
 
