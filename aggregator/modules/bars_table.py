@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from functools import cached_property, lru_cache
 from itertools import accumulate, groupby, repeat
+from operator import sub
 from typing import Annotated, Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -28,7 +29,7 @@ LONDON_OPEN = time(8, tzinfo=ZoneInfo("Europe/London"))
 _PRICES = ("open", "high", "low", "close")
 _COLUMNS = ("steps", *_PRICES, "volume", "delta", "turnover", "no_side", "high_s", "low_s")
 # Of decimal ticks, and of the bonds' fractions.
-_SCALES = (1, 4, 10, 32, 100, 256, 1_000, 10**4, 10**5, 10**6, 10**7, 10**8)
+SCALES = (1, 4, 10, 32, 100, 256, 1_000, 10**4, 10**5, 10**6, 10**7, 10**8)
 
 
 class Row(NamedTuple):
@@ -163,37 +164,51 @@ def periods(day: date, opens: datetime, closes: datetime) -> Mapping[Period, Spa
     }
 
 
-def columns(rows: Sequence[Row], opens: datetime) -> dict[str, Any]:
-    """Rows as fields of `SessionBars`. Small whole numbers make it half as long on the wire."""
-    starts, _, *prices, volume, delta, turnover, no_side, high_at, low_at = zip(*rows, strict=True)
+def columns(
+    rows: Sequence[Row], opens: datetime, earlier: SessionBars | None = None
+) -> dict[str, Any]:
+    """Rows as fields of `SessionBars`. Small whole numbers make it half as long on the wire.
+
+    `earlier` saves work. It was made from the first of these rows, and only its last may differ.
+    """
+    done = len(earlier.steps) - 1 if earlier else 0
+    starts, _, *prices, volume, delta, turnover, no_side, high_at, low_at = zip(
+        *rows[done:], strict=True
+    )
     distinct = set().union(*prices)
-    fitting = (it for it in _SCALES if all(round(p * it) / it == p for p in distinct))
-    scale = next(fitting, None)
-    base = round(min(distinct) * scale) if scale else 0
+    scales = [earlier.scale] if earlier else SCALES
+    scale = next((it for it in scales if all(round(p * it) / it == p for p in distinct)), None)
+    if earlier and not (scale and earlier.base):
+        return columns(rows, opens)
+    base = round(rows[0].open * scale) if scale else 0
     numbers = {it: round(it * scale) - base if scale else it for it in distinct}
     scale = scale or 1
-    turnover = tuple(
-        None if total is None or size is None else round(total * scale - base * size, 4)
-        for total, size in zip(turnover, volume, strict=True)
-    )
-    earlier = (opens.timestamp(), *starts)
-    return {
-        "base": base,
-        "scale": scale,
-        "steps": tuple(round(at - last) for last, at in zip(earlier, starts, strict=False)),
-        **{name: tuple(map(numbers.get, it)) for name, it in zip(_PRICES, prices, strict=True)},
+    previous = rows[done - 1].start if done else opens.timestamp()
+    new = {
+        "steps": list(map(round, map(sub, starts, (previous, *starts)))),
+        **{name: list(map(numbers.get, it)) for name, it in zip(_PRICES, prices, strict=True)},
         "volume": _short(volume),
         "delta": _short(delta),
-        "turnover": _short(turnover),
-        "no_side": _short(no_side) if any(no_side) else None,
+        "turnover": _short(
+            None
+            if paid is None or size is None
+            else round((paid * scale - base * size) * 1e6) / 1e6
+            for paid, size in zip(turnover, volume, strict=True)
+        ),
+        "no_side": _short(no_side),
         "high_s": _short(it and it - at for it, at in zip(high_at, starts, strict=True)),
         "low_s": _short(it and it - at for it, at in zip(low_at, starts, strict=True)),
     }
+    fields: dict[str, Any] = {"base": base, "scale": scale}
+    for name, values in new.items():
+        blank, kept = 0 if name == "no_side" else None, getattr(earlier, name, None)
+        is_blank = not kept and values.count(blank) == len(values)
+        fields[name] = None if is_blank else (*(kept[:done] if kept else [blank] * done), *values)
+    return fields
 
 
-def _short(values: Iterable[float | None]) -> tuple[float | None, ...] | None:
-    column = tuple(it if it is None or it % 1 else int(it) for it in values)
-    return None if column.count(None) == len(column) else column
+def _short(values: Iterable[float | None]) -> list[float | None]:
+    return [it if it is None or it % 1 else int(it) for it in values]
 
 
 def page_name(symbol: str, is_simulated: bool, session: SessionBars | None = None) -> str:

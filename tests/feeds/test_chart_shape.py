@@ -8,11 +8,13 @@ from datetime import UTC, datetime, timedelta
 
 import databento_dbn as dbn
 import msgspec
+import numpy as np
 import pytest
 
 from aggregator import feeds
 from aggregator.feeds.chart.batches import micros, trade_batch
 from aggregator.feeds.chart.session import TradeSession
+from aggregator.feeds.chart.volume_profile import ranked
 from aggregator.modules import Bar, Shape
 from tests.support import shared_file
 
@@ -271,3 +273,13 @@ def test_past_prices_cover_a_day_of_any_symbol_in_under_10_kb(scale, is_whole):
     seconds = [int(row.at.timestamp()) for row in rows]
     assert set(seconds[-120:]) <= prices.keys()
     assert (set(seconds[-1436::5]) <= prices.keys()) == is_whole
+
+
+@pytest.mark.parametrize("tick", [0.25, 0.01, 1 / 64, 5e-7, 1 / 3, 1e6])
+def test_prices_are_ranked_as_sorting_would(tick):
+    prices = np.round((np.random.default_rng(0).integers(-200, 3000, 2000)) * tick, 12)
+    for odd in (prices[1], 0.123456789):
+        prices[1] = odd
+        distinct, places = ranked(prices)
+        assert distinct.tolist() == sorted(set(prices.tolist()))
+        assert (distinct[places] == prices).all()

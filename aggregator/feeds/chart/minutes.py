@@ -14,12 +14,12 @@ import numpy as np
 from aggregator.feeds.chart.batches import MICROSECOND, MINUTE, MINUTE_US, TRADE, Batch, ohlc
 from aggregator.feeds.chart.shape import HALF_HOUR
 from aggregator.feeds.chart.totals import terms
-from aggregator.feeds.chart.volume_profile import MAX_PRICES
+from aggregator.feeds.chart.volume_profile import MAX_PRICES, ranked
 from aggregator.feeds.tables.numbers import Floats
 from aggregator.modules.bars import END
 from aggregator.modules.bars_table import Row, total
 
-MOST_WAITING = 100_000
+MOST_WAITING, SMALL_BATCH = 30_000, 8_000  # rows
 
 Profile = tuple[Floats, Floats]  # prices in order, and the volume at each
 
@@ -54,8 +54,8 @@ class MinuteBars:
     def settle(self) -> None:
         """Counts the rows that wait."""
         waiting = self._waiting
-        if self._count < 100 * len(waiting):  # each batch costs as much as many rows do
-            waiting = [np.frombuffer(b"".join(map(bytes, waiting)), waiting[0].dtype)]
+        if self._count < SMALL_BATCH * len(waiting):  # each batch costs as much as many rows do
+            waiting = [np.frombuffer(b"".join(it.tobytes() for it in waiting), waiting[0].dtype)]
         self._waiting, self._count = [], 0
         for rows in waiting:
             self._add(rows)
@@ -126,10 +126,10 @@ class MinuteBars:
 
 def _summed(*parts: Profile) -> Profile | None:
     prices, sizes = map(np.concatenate, zip(*parts, strict=True))
-    distinct = np.unique(prices)
+    distinct, ranks = ranked(prices)
     if len(distinct) > MAX_PRICES:
         return None
-    return distinct, np.bincount(distinct.searchsorted(prices), sizes).astype(float)
+    return distinct, np.bincount(ranks, sizes).astype(float)
 
 
 def _known(column: np.ndarray) -> list[float | None]:

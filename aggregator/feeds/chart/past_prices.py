@@ -1,5 +1,6 @@
 """A thin record of a chart's prices, for finding the one at the time of a chain or a release."""
 
+import copy
 from datetime import timedelta
 
 import numpy as np
@@ -31,6 +32,11 @@ class PastPrices:
         is_whole = length and length <= LONGEST_WHOLE_BAR
         self._to_close = length // MICROSECOND - 1 if length and is_whole else None
         self._minutes: dict[int, tuple[int, float]] = {}  # the second, and the price
+
+    def __deepcopy__(self, memo: object) -> "PastPrices":
+        other = copy.copy(self)
+        other._minutes = {**self._minutes}
+        return other
 
     def add(self, rows: Batch) -> None:
         """Trades, or bars that have closed, in time order."""

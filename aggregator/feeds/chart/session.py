@@ -225,7 +225,9 @@ class BarSession(_Accumulator):
         minutes = (self._forming["at"] // MINUTE_US).tolist()
         if self._table.is_due((minutes, simulated, *self._gaps)) or is_final:
             self._minutes.settle()  # here, so that no copy does that work again
-            self._table.tables = self._with_forming()._tables(as_of, simulated)
+            whole = self._with_forming()
+            whole._table = self._table
+            self._table.tables = whole._tables(as_of, simulated)
         return self._table.tables
 
     def _with_forming(self) -> "BarSession":

@@ -1,5 +1,6 @@
 """A session by the half hour, and its shape: opening range, path, footprints and largest prints."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -56,6 +57,13 @@ class HalfHourBars:
         self.order_flow = OrderFlow()
         self._halves: list[HalfHour] = []
         self._bars_delta = 0.0
+
+    def __deepcopy__(self, memo: object) -> "HalfHourBars":
+        """Only the last half hour still changes."""
+        other = copy.copy(self)
+        other.order_flow = copy.deepcopy(self.order_flow)
+        other._halves = [*self._halves[:-1], *map(copy.copy, self._halves[-1:])]
+        return other
 
     def add(self, rows: Batch) -> None:
         times = rows["at"]

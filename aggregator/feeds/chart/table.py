@@ -4,6 +4,8 @@ import copy
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
+from functools import lru_cache
+from itertools import chain
 
 from msgspec import structs
 
@@ -31,11 +33,12 @@ PROMPTLY_S = 1  # data that begins this soon after a minute has begun has that w
 
 
 class TableBuilder:
-    """Keeps the table that was last made, and a session that has ended."""
+    """Keeps the table that was last made, and makes the next from it."""
 
     def __init__(self) -> None:
         self.tables: tuple[Bars, ...] = ()
         self._made_for: object = None
+        self._source: object = None  # while it is the same, rows are only added
         self._prior: tuple[object, SessionBars | None] = None, None
 
     def __deepcopy__(self, memo: object) -> "TableBuilder":
@@ -62,13 +65,18 @@ class TableBuilder:
         else:
             days = dict.fromkeys([last.date() - DAY, last.date()], totals.first_at / 1e6)
         holes = [(start.timestamp(), end.timestamp()) for start, end in gaps]
+        before, self._source = self._source, (market, contract, totals.first_at)
+        is_same = self.tables and before == self._source
+        earlier = {it.day: it for it in self.tables[0].sessions} if is_same else {}
         sessions = []
         for day, began in days.items():
-            key = day, market, contract, holes
+            key = day, self._source, holes
             if key == self._prior[0]:
                 session = self._prior[1]
             else:
-                session = _session(day, market, minutes, began, until, holes, contract)
+                session = _session(
+                    day, market, minutes, began, until, holes, contract, earlier.get(day)
+                )
             if day != max(days):
                 self._prior = key, session
             sessions.append(session)
@@ -85,12 +93,13 @@ def _session(
     until: datetime,
     gaps: Spans,
     contract: int,
+    earlier: SessionBars | None,
 ) -> SessionBars | None:
     midnight = datetime.combine(day, time(), UTC)
     opens, closes = market.session(day) if market else (midnight, midnight + DAY)
     opens, closes = opens.astimezone(UTC), closes.astimezone(UTC)
     trading = _trading(market, opens, closes)
-    rows = [row for span in trading for row in _between(minutes.rows, *span)]
+    rows = list(chain.from_iterable(_between(minutes.rows, *span) for span in trading))
     if not rows:
         return None
     start = began if began - rows[0].start > PROMPTLY_S else rows[0].start
@@ -100,6 +109,7 @@ def _session(
     end = min(rows[-1].end, closes.timestamp())
     if rows[-1] is minutes.rows[-1]:
         end = min(end, max(until.timestamp(), rows[-1].start))
+    areas = _value_areas(day, market, (opens, closes), trading, minutes, end)
     return SessionBars(
         day=day,
         opens=opens,
@@ -108,11 +118,12 @@ def _session(
         bar_s=minutes.bar_s,
         made_of=minutes.made_of,
         contract=contract,
-        value_areas=tuple(_value_areas(day, market, (opens, closes), trading, minutes, end)),
-        **columns(rows, opens),
+        value_areas=tuple(areas) if minutes.made_of == "trades" else (),
+        **columns(rows, opens, earlier),
     )
 
 
+@lru_cache(maxsize=16)
 def _trading(market: Market | None, opens: datetime, closes: datetime) -> Spans:
     """A session that a holiday's has joined has a break, and what is stamped there is in none."""
     if market is None:

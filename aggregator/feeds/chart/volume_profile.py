@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aggregator.errors import AggregatorError
 from aggregator.feeds.chart.batches import MINUTE_US, Batch, moment
 from aggregator.feeds.tables.numbers import Floats
+from aggregator.modules.bars_table import SCALES
 from aggregator.modules.shape import MAX_PRINTS, Print
 
 VALUE_AREA = 0.7
@@ -18,7 +20,24 @@ Sides = tuple[float, float, float]  # the volume sold, with no side, and bought
 NO_VOLUME: Sides = (0.0, 0.0, 0.0)
 
 _MOST_WAITING = 8_192
+_FEW = 1_000  # prices, which are as quickly sorted
 _SIDES: dict[float, Literal["buy", "sell"]] = {1: "buy", -1: "sell"}
+
+
+def ranked(prices: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    """The distinct prices in order, and each price's place among them."""
+    if len(prices) > _FEW and np.abs(prices).max() < 1e9:
+        sample = prices[:: len(prices) // 16]
+        scale = next((it for it in SCALES if (np.rint(sample * it) / it == sample).all()), 0)
+        ticks = np.rint(prices * scale)
+        lowest = ticks.min()
+        # Prices on a grid need no sorting.
+        if scale and ticks.max() - lowest < MAX_PRICES and (ticks / scale == prices).all():
+            steps = (ticks - lowest).astype(np.intp)
+            has_traded = np.bincount(steps) > 0
+            return (np.flatnonzero(has_traded) + lowest) / scale, (has_traded.cumsum() - 1)[steps]
+    distinct = np.unique(prices)
+    return distinct, distinct.searchsorted(prices)
 
 
 class VolumeProfile:
@@ -41,9 +60,9 @@ class VolumeProfile:
         waiting, self._waiting, self._count = self._waiting, [], 0
         if waiting and self._sides is not None:
             price, side, size = np.concatenate(waiting, axis=1)
-            prices = np.unique(price)
+            prices, ranks = ranked(price)
             totals = np.array([self._sides.get(each, NO_VOLUME) for each in prices.tolist()])
-            places = 3 * prices.searchsorted(price) + side.astype(np.intp) + 1
+            places = 3 * ranks + side.astype(np.intp) + 1
             np.add.at(totals.reshape(-1), places, size)  # in order, wherever batches were cut
             self._sides.update(zip(prices.tolist(), map(tuple, totals.tolist()), strict=True))
             if len(self._sides) > MAX_PRICES:
