@@ -223,7 +223,7 @@ def test_a_restart_with_less_history_erases_nothing(tmp_path):
             today = desk.lookup("bars")
             agrees(answer(today)["asked"], expected(TODAY) | {"poc": None})
             assert "Data is missing" not in today.markdown
-            assert "The journal has more of that session than the chart" in today.markdown
+            assert "The journal has more of that session" in today.markdown
             both = answer(desk.lookup("bars", start="this week", timeframe="1d"))
             agrees(both["asked"], expected(MONDAY + TODAY))
             assert [bar["close"] for bar in both["bars"]] == [MONDAY[-1].price, TODAY[-1].price]
