@@ -1,20 +1,28 @@
-"""Changes as their reader holds them, and as a section of bounded size."""
+"""Changes as their reader holds them, and the words for each."""
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Self
+import math
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple, Self
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from aggregator import text
-from aggregator.core.snapshot import Snapshot, view_of
-from aggregator.modules.facts import Fact
-from aggregator.modules.figure import Figure, Rank
+from aggregator.core.change_lists import Event, Thing
+from aggregator.modules.facts import Fact, Written
+from aggregator.modules.figure import Figure, Listed, Rank, Trait
 from aggregator.modules.writer import View
 
-MAX_LENGTH = 800
-MAX_NAMED = 3
 TEXT_LENGTH = 90  # the section above has a headline whole
+
+Moved = tuple[Written | None, Written | None]
+
+
+class Piece(NamedTuple):
+    """Of a change's text."""
+
+    text: str
+    value: float | None = None  # of a price, an amount or a time, in which copies may differ
 
 
 class Move(Struct, frozen=True):
@@ -42,6 +50,8 @@ class Change(Struct, frozen=True):
     text: str
     moves: tuple[Move, ...]
     is_shown: bool = True
+    heading: str = ""  # its module's, with which the title begins
+    pieces: tuple[Piece, ...] = ()
 
 
 class Changes(Struct, frozen=True):
@@ -86,47 +96,59 @@ def _number(fact: Fact | None) -> float | None:
     return fact.number() if fact else None
 
 
-def written_changes(
-    before: Snapshot, after: Snapshot, found: list[Change], unseen: list[str], *, is_identical: bool
-) -> Changes:
-    """`unseen` names the topics that were in the same poor condition at both moments."""
-    then = view_of(after).time(before.taken_at, seconds=True)
-    if (apart_s := (after.taken_at - before.taken_at).total_seconds()) < 0:
-        return Changes((), f"## Changes\nUnknown: the other snapshot is the later one ({then}).\n")
-    head = f"## Changes\nSince the snapshot of {then}, {text.duration(apart_s)} before this one:"
-    tail = [f"May have changed unseen: {_named(unseen)}."] if unseen else []
-    if not found:
-        head += " nothing." if is_identical else " nothing but minor figures."
-    # Merged feeds tell of one headline twice.
-    found = sorted({(it.title, it.text): it for it in found}.values(), key=lambda it: it.rank)
-
-    def section(chosen: set[int]) -> str:
-        lines = [head]
-        shown = (found[index] for index in sorted(chosen))
-        for title, run in groupby(shown, lambda it: it.title):
-            lines.append(f"- {title}: {'; '.join(it.text for it in run)}")
-        if left := [it.title for index, it in enumerate(found) if index not in chosen]:
-            lines.append(f"{len(left):,} more are left out, in {_named(left)}.")
-        return "\n".join([*lines, *tail]) + "\n"
-
-    chosen = set(range(len(found)))
-    if len(section(chosen)) > MAX_LENGTH:
-        chosen = set()
-        for index in _by_turns(found)[: MAX_LENGTH // 10]:
-            if len(section(chosen | {index})) <= MAX_LENGTH:
-                chosen.add(index)
-    items = (structs.replace(it, is_shown=index in chosen) for index, it in enumerate(found))
-    return Changes(tuple(items), section(chosen))
-
-
-def _by_turns(found: Sequence[Change]) -> list[int]:
-    """The first of each rank, then the rest, or a dozen copied accounts would hide the market."""
-    later = [index > 0 and found[index - 1].rank == it.rank for index, it in enumerate(found)]
-    return sorted(range(len(found)), key=later.__getitem__)
+def event_pieces(
+    listed: Listed,
+    event: Event,
+    verb: str,
+    name: str,
+    view: View,
+    moved_text: Callable[[Written | None, Written | None], str],
+) -> tuple[list[Piece], list[Moved]]:
+    """As in "closed ES: long 2, at 09:53 EST, P&L -533.00". Also the figures that are in it."""
+    kind, was, now = event
+    fields, life = listed.fields or {"": ""}, listed.life
+    verbs = {"came": listed.came, "went": listed.went, "ended": listed.went}
+    if life and kind in ("ended", "came and ended"):
+        fields, was, verbs["came and ended"] = life.records.fields, {}, life.records.came
+    pieces = [Piece(f"{verb or verbs.get(kind) or listed.changed} {name}".strip())]
+    moved: list[Moved] = []
+    for field, word in fields.items():
+        old, new = was.get(field), now.get(field)
+        either = new or old
+        # What is said of a thing in words, such as "no stop", no longer holds once it has ended.
+        if not either or (life and not now and isinstance(either.fact.value, str)):
+            continue
+        pieces.append(Piece(f"{',' if moved else ':'} {word}".rstrip() + " "))
+        if not (was and now) or (old and new and old.fact.value == new.fact.value):
+            pieces.append(_piece(either, view))
+        elif old and new and either.figure.has(Trait.SIGNED_SIZE):
+            pieces.append(Piece(f"{_piece(old, view).text} → {_piece(new, view).text}"))
+        else:
+            pieces.append(Piece(moved_text(old, new)))
+        moved.append((old, new))
+    if life and kind == "went":
+        pieces.append(Piece(f", {life.records.fields[life.result]} unknown"))
+    if kind == "changed or replaced":
+        pieces.append(Piece(f" (not known whether it was {listed.went} and {listed.came} again)"))
+    return pieces, moved
 
 
-def _named(titles: list[str]) -> str:
-    distinct = list(dict.fromkeys(titles))
-    shown = [title for title in distinct[:MAX_NAMED] if len(title) <= 60]
-    rest = f"{len(distinct) - len(shown):,} {'other topics' if shown else 'topics'}"
-    return ", ".join([*shown, rest] if len(shown) < len(distinct) else shown)
+def summed_pieces(listed: Listed, records: list[Thing], view: View) -> list[Piece]:
+    assert listed.life is not None
+    life, count = listed.life, len(records)
+    words = f"{life.records.came} {count:,} times, {life.records.fields[life.result]} together "
+    results = [it[life.result] for it in records if life.result in it]
+    total = sum(it.fact.number() or 0 for it in results)
+    if len(results) < count or not math.isfinite(total):
+        return [Piece(words + text.UNKNOWN)]
+    return [Piece(words), Piece(view.text(results[0].figure, total), total)]
+
+
+def _piece(it: Written, view: View) -> Piece:
+    value, number = it.fact.value, it.fact.number()
+    if number is not None and it.figure.has(Trait.SIGNED_SIZE):
+        return Piece(f"{'long' if number > 0 else 'short'} {it.figure.format(abs(number))}")
+    words = value_text(view, it.figure, it.fact)
+    if isinstance(value, datetime):
+        return Piece(words, value.timestamp())
+    return Piece(words, number if it.figure.unit in ("price", "money") else None)

@@ -1,8 +1,6 @@
 """What changed between two snapshots, found from their facts."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -11,71 +9,36 @@ from typing import Any
 from msgspec import structs
 
 from aggregator import text
+from aggregator.core.change_lists import Event, History, about, compared, things
+from aggregator.core.change_range import extreme
+from aggregator.core.change_section import written_changes
+from aggregator.core.change_sides import Side, sides_of
 from aggregator.core.change_text import (
     Change,
     Changes,
     Move,
+    Piece,
+    event_pieces,
     labelled,
     move_text,
+    summed_pieces,
     value_text,
-    written_changes,
 )
-from aggregator.core.condition import condition
-from aggregator.core.snapshot import Snapshot, modules_of, view_of, written
+from aggregator.core.snapshot import Snapshot, leaves_out, modules_of, view_of
 from aggregator.errors import AggregatorError
 from aggregator.markets.hours import trading_day
-from aggregator.modules.basis import CONDITIONS, Verdict, combined
+from aggregator.modules.basis import CONDITIONS, combined
 from aggregator.modules.facts import Written
 from aggregator.modules.figure import Listed, Rank, Trait
 from aggregator.modules.writer import View
 
-Thing = dict[str, Written]  # one of a list, by field
-
-
-@dataclass
-class _Side:
-    """One topic, in one of the two snapshots."""
-
-    snapshot: Snapshot
-    topic: str
-    known: list[Written] = field(default_factory=list)
-
-    @cached_property
-    def by_id(self) -> dict[str, Written]:
-        return {it.fact.id: it for it in self.known}
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        held, problem = self.snapshot.topics.get(self.topic), self.snapshot.problems.get(self.topic)
-        return condition(held, problem).verdict
-
-    @cached_property
-    def is_simulated(self) -> bool:
-        held = self.snapshot.topics.get(self.topic)
-        return getattr(held and held.state, "simulated", False)
-
-    @cached_property
-    def price(self) -> Written | None:
-        return next(iter(self.having(Trait.LAST)), None)
-
-    def having(self, trait: Trait) -> list[Written]:
-        return [it for it in self.known if it.figure.has(trait)]
-
-    def values(self, trait: Trait) -> list[Any]:
-        return [it.fact.value for it in self.having(trait)]
-
-    def matching(self, pattern: str) -> list[Written]:
-        return [it for it in self.known if fnmatchcase(it.fact.id, pattern)]
-
-    def subject(self) -> str:
-        words = [text.plain(str(value)) for value in self.values(Trait.SUBJECT)]
-        return " ".join([*words, "SIMULATED"] if self.is_simulated else words)
+MAX_RECORDS = 3  # of one topic's things that both began and ended in between. More are summed.
 
 
 class _Pair:
     """One topic, then and now."""
 
-    def __init__(self, then: _Side, now: _Side, view: View) -> None:
+    def __init__(self, then: Side, now: Side, view: View) -> None:
         self.then, self.now, self._view = then, now, view
         name, _, key = now.topic.partition("/")
         self._module = module = modules_of(now.snapshot).get(name)
@@ -93,16 +56,21 @@ class _Pair:
             and trading_day(was.as_of) == trading_day(held.as_of)
             and then.values(Trait.PERIOD) == now.values(Trait.PERIOD)
         )
-        self._subject = now.subject() if self.is_same_thing else ""
+        self._subject = now.subject() if self.is_same_thing or not (was and held) else ""
+        if not held:
+            self._subject = then.subject()
         self.heading = module.heading if module else text.plain(name)
-        key = "" if key in now.values(Trait.SUBJECT) and self._subject else text.plain(key)
+        subjects = (now if held else then).values(Trait.SUBJECT)
+        key = "" if key in subjects and self._subject else text.plain(key)
         self.name = " ".join(filter(None, [self.heading, self._subject, key]))
 
     def changes(self, pairs: "list[_Pair]") -> Iterator[Change]:
+        lists = self._module.lists if self._module else ()
         yield from self._topic()
         if not self.is_same_thing:
+            for listed in lists:
+                yield from self._unmatched(listed)
             return
-        lists = self._module.lists if self._module else ()
         found = [
             *(change for listed in lists for change in self._listed(listed, pairs)),
             *self._figures(),
@@ -115,17 +83,21 @@ class _Pair:
         yield from found
 
     def _change(
-        self, rank: Rank, words: str, *moved: tuple[Written | None, Written | None]
+        self, rank: Rank, words: str | list[Piece], *moved: tuple[Written | None, Written | None]
     ) -> Change:
         # On the line itself, since the line about the condition may be left out.
         doubts = []
         for index, (side, when) in enumerate(((self.then, "then"), (self.now, "now"))):
             basis = combined(*(it.basis for pair in moved if (it := pair[index])))
             verdict = basis.condition if basis and side.verdict == "fresh" else side.verdict
-            if verdict != "fresh" and (moved or rank != Rank.TOPICS):
+            if verdict not in ("fresh", "blank") and (moved or rank != Rank.TOPICS):
                 doubts.append(f"{CONDITIONS[verdict]} {when}")
         title = f"{self.name} ({', '.join(doubts)})" if doubts else self.name
-        return Change(self.now.topic, rank, title, words, tuple(self._move(*it) for it in moved))
+        pieces = (Piece(words),) if isinstance(words, str) else tuple(words)
+        moves, whole = tuple(self._move(*it) for it in moved), "".join(it.text for it in pieces)
+        return Change(
+            self.now.topic, rank, title, whole, moves, heading=self.heading, pieces=pieces
+        )
 
     def _move(self, was: Written | None, now: Written | None) -> Move:
         is_comparable = self.is_same_day and not self._has_other_parts(now)
@@ -147,11 +119,16 @@ class _Pair:
             {(part.fact.id, part.fact.value) for part in side.matching(pattern)}
             for side in (self.then, self.now)
         )
+        for events in self._histories.values():
+            for event in events:
+                parts = (part.fact.id for part in event.was.values())
+                if event.kind != "changed" and any(fnmatchcase(part, pattern) for part in parts):
+                    return True
         return old != new
 
     def _topic(self) -> Iterator[Change]:
-        def state(side: _Side) -> str:
-            subject = "" if self.is_same_thing else side.subject()
+        def state(side: Side) -> str:
+            subject = "" if self._subject else side.subject()
             is_plain = subject and side.verdict == "fresh"
             return subject if is_plain else f"{subject} {CONDITIONS[side.verdict]}".lstrip()
 
@@ -169,14 +146,18 @@ class _Pair:
         )
         for key, either in (old | new).items():
             was, now = old.get(key), new.get(key)
+            between = self._between(either) if either.figure.has(Trait.LAST) else ""
             if was and now and self._is_alike(was, now):
+                if between:
+                    words = f"{labelled(now.fact, self.name)} {self._text(now)} again{between}"
+                    yield self._change(now.figure.rank or Rank.OTHER, words, (was, now))
                 continue
             label = labelled(either.fact, self.name)
             if (
                 not (was and now) and either.fact.unit != either.figure.unit
             ):  # its currency may differ
                 label += f" in {text.plain(either.fact.unit)}"
-            words = f"{label} {self._moved(was, now)}"
+            words = f"{label} {self._moved(was, now)}{between}"
             if either.figure.has(Trait.SIGN_MATTERS) and self._move(was, now).changes_sign():
                 words += ", a change of sign"
             yield self._change(either.figure.rank or Rank.OTHER, words, (was, now))
@@ -187,45 +168,85 @@ class _Pair:
             return was.fact.value == now.fact.value
         return self._text(was) == self._text(now)
 
+    def _between(self, price: Written) -> str:
+        """Its high and low since the earlier snapshot."""
+        if not (self.then.price and self.now.price and self.is_same_day and self.has_other_state):
+            return ""
+        found = []
+        for trait, name, bound in ((Trait.HIGH, "high", "higher"), (Trait.LOW, "low", "lower")):
+            if it := extreme(self.then, self.now, trait):
+                found.append((it.price, name, "" if it.is_exact else f" or {bound}"))
+        if {value for value, _, _ in found} <= {self.then.price.fact.value} and self._is_alike(
+            self.then.price, self.now.price
+        ):
+            return ""
+        words = (f"{name} {price.figure.format(value)}{bound}" for value, name, bound in found)
+        return f", in between {' and '.join(words)}" if found else ""
+
+    @cached_property
+    def _histories(self) -> dict[str, list[Event]]:
+        """By list, for those whose things leave records."""
+        histories = {}
+        for listed in self._module.lists if self._module and self.is_same_thing else ():
+            if listed.life:
+                is_known = self._is_known(listed, self.then) and self._is_known(listed, self.now)
+                old, new = (things(it, listed) if is_known else [] for it in (self.then, self.now))
+                history = History(listed, self.then, self.now, self.is_same_day)
+                histories[listed.name] = list(history.events(old, new))
+        return histories
+
+    @staticmethod
+    def _is_known(listed: Listed, side: Side) -> bool:
+        return not listed.count or listed.count in side.by_id
+
     def _listed(self, listed: Listed, pairs: "list[_Pair]") -> Iterator[Change]:
-        if listed.count:
-            was, now = (side.by_id.get(listed.count) for side in (self.then, self.now))
-            if (either := was or now) and not (was and now):
+        yield from self._told(listed, self._histories.get(listed.name, []))
+        if not (self._is_known(listed, self.then) and self._is_known(listed, self.now)):
+            was, now = (side.by_id.get(listed.count or "") for side in (self.then, self.now))
+            if either := was or now:
                 words = f"{text.plain(either.fact.label)} {self._moved(was, now)}"
                 yield self._change(listed.rank, words, (was, now))
-            if not (was and now):
-                return
-        old, new = _things(self.then, listed), _things(self.now, listed)
-        if not (
-            listed.went or listed.count or self.now.values(Trait.SUBJECT)
-        ):  # merged feeds overlap
-            others = [pair for pair in pairs if pair.heading == self.heading and pair is not self]
-            old += [thing for pair in others for thing in _things(pair.then, listed)]
-        gone, came = _without(old, new), _without(new, old)
-        for thing in came:
-            alike = [[it for it in each if _kind(it) == _kind(thing)] for each in (gone, came)]
-            if listed.went and len(alike[0]) == len(alike[1]) == 1:
-                gone.remove(alike[0][0])
-                yield self._thing(listed, listed.changed, alike[0][0], thing)
-            else:
-                yield self._thing(listed, listed.came, {}, thing)
-        for thing in gone if listed.went else ():
-            yield self._thing(listed, listed.went or "", thing, {})
+            yield from self._unmatched(listed)
+        elif not listed.life:
+            old, new = things(self.then, listed), things(self.now, listed)
+            if not (listed.went or listed.count or self.now.values(Trait.SUBJECT)):
+                # Merged feeds overlap.
+                others = [it for it in pairs if it.heading == self.heading and it is not self]
+                old += [thing for pair in others for thing in things(pair.then, listed)]
+            # The stop of a new position is not the last one's stop, moved.
+            events = (it for history in self._histories.values() for it in history)
+            ended = {about(it.was) for it in events if it.kind in ("went", "ended")}
+            yield from self._told(listed, compared(listed, old, new, ended))
 
-    def _thing(self, listed: Listed, verb: str, was: Thing, now: Thing) -> Change:
-        parts, moved = [], []
-        for name, either in (was | now).items():
-            old, new = was.get(name), now.get(name)
-            differs = was and now and not (old and new and old.fact.value == new.fact.value)
-            value = self._moved(old, new) if differs else self._text(either)
-            parts.append(f"{listed.fields.get(name, '')} {value}".lstrip())
-            moved.append((old, new))
-        about = text.plain(either.fact.about, 80)
-        for subject in self.now.values(Trait.SUBJECT):
-            about = about.removeprefix(f"{text.plain(str(subject))} ")
-        return self._change(
-            listed.rank, f"{verb} {about}".strip() + f": {', '.join(parts)}", *moved
-        )
+    def _unmatched(self, listed: Listed) -> Iterator[Change]:
+        """What is held at one moment, where the other has no list to hold it against."""
+        if not (life := listed.life):
+            return
+        for thing in things(self.then, listed):
+            yield self._event(listed, Event("changed", thing, {}), life.lost)
+        if not self.is_same_thing:
+            nothing = Side(self.then.snapshot, "")
+            history = History(listed, nothing, self.now, is_same_day=False)
+            yield from self._told(listed, list(history.events([], [])))
+        for thing in things(self.now, listed):
+            yield self._event(listed, Event("came", {}, thing), life.found)
+
+    def _told(self, listed: Listed, events: list[Event]) -> Iterator[Change]:
+        passing = [it for it in events if it.kind == "came and ended"]
+        for event in events:
+            if event.kind != "came and ended" or len(passing) <= MAX_RECORDS:
+                yield self._event(listed, event)
+            elif event is passing[0]:
+                pieces = summed_pieces(listed, [it.now for it in passing], self._view)
+                yield self._change(listed.rank, pieces)
+
+    def _event(self, listed: Listed, event: Event, verb: str = "") -> Change:
+        name = text.plain(about(event.now or event.was), 80)
+        for subject in (self.now if event.now else self.then).values(Trait.SUBJECT):
+            if self._subject:  # the title has it
+                name = name.removeprefix(f"{text.plain(str(subject))} ")
+        pieces, moved = event_pieces(listed, event, verb, name, self._view, self._moved)
+        return self._change(listed.rank, pieces, *moved)
 
     def _crossings(self, pairs: "list[_Pair]") -> Iterator[Change]:
         was, now = self.then.price, self.now.price
@@ -268,11 +289,17 @@ def changes(before: Snapshot, after: Snapshot) -> Changes:
     if not (isinstance(before, Snapshot) and isinstance(after, Snapshot)):
         raise AggregatorError("`changes` takes two snapshots.")
     if before.taken_at > after.taken_at:
-        return written_changes(before, after, [], [], is_identical=False)
+        return written_changes(before, after, [], {}, is_identical=False)
     names = dict.fromkeys([*after.topics, *after.problems, *before.topics, *before.problems])
-    then, now = _sides(before, names), _sides(after, names)
+    then, now = sides_of(before, names), sides_of(after, names)
     view = view_of(after)
-    pairs = [_Pair(then[name], now[name], view) for name in names]
+    pairs, left_out = [], []
+    for name in names:
+        pair = _Pair(then[name], now[name], view)
+        if leaves_out(before, name) or leaves_out(after, name):
+            left_out.append(pair.name)
+        else:
+            pairs.append(pair)
     found = [change for pair in pairs for change in pair.changes(pairs)]
     unseen = [
         f"{pair.name} ({CONDITIONS[pair.now.verdict]})"
@@ -280,44 +307,8 @@ def changes(before: Snapshot, after: Snapshot) -> Changes:
         if pair.then.verdict == pair.now.verdict != "fresh"
     ]
     is_identical = not any(pair.has_other_state for pair in pairs)
-    return written_changes(before, after, found, unseen, is_identical=is_identical)
-
-
-def _sides(snapshot: Snapshot, names: Iterable[str]) -> dict[str, _Side]:
-    sides = {name: _Side(snapshot, name) for name in names}
-    for it in written(snapshot):
-        if it.fact.is_known():
-            sides[it.fact.topic].known.append(it)
-    return sides
-
-
-def _things(side: _Side, listed: Listed) -> list[Thing]:
-    things: dict[tuple[str, int], Thing] = {}
-    repeats: Counter[str] = Counter()  # a hedged account has two positions in one symbol
-    for it in side.matching(f"{listed.name}/*"):
-        which, _, name = it.fact.id.rpartition("/") if listed.fields else (it.fact.id, "", "")
-        if name in listed.fields or not listed.fields:
-            things.setdefault((which, repeats[it.fact.id]), {})[name] = it
-            repeats[it.fact.id] += 1
-    needed = next(iter(listed.fields), "")
-    return [thing for thing in things.values() if needed in thing]
-
-
-def _without(things: list[Thing], others: list[Thing]) -> list[Thing]:
-    """By content, since an id such as an order's place in its list is not its identity."""
-
-    def content(thing: Thing) -> tuple[object, ...]:
-        return tuple((name, it.fact.about, it.fact.value) for name, it in thing.items())
-
-    spare, left = Counter(map(content, others)), []
-    for thing in things:
-        spare[content(thing)] -= 1
-        if spare[content(thing)] < 0:
-            left.append(thing)
-    return left
-
-
-def _kind(thing: Thing) -> set[object]:
-    """What stays when a thing is changed rather than replaced."""
-    facts = (it.fact for it in thing.values())
-    return {fact.value if isinstance(fact.value, str) else fact.about for fact in facts}
+    remarks = {
+        "May have changed unseen": unseen,
+        "Not compared, since only one of the snapshots asked for them": left_out,
+    }
+    return written_changes(before, after, found, remarks, is_identical=is_identical)

@@ -94,6 +94,8 @@ class Composer:
         name = f"{self._run_id}-{self.count}"
         data = SnapshotData(name, now.at, markdown, topics, problems, self.tz, detail or "full")
         data.past = bool(self.past_title)
+        if only is not None:
+            data.only = tuple(only)
         return data, list(sections)
 
     def prepare(self, now: Clock) -> None:

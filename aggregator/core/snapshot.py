@@ -47,6 +47,7 @@ class Snapshot(Struct, frozen=True):
     tz: str | None = None
     detail: Detail = "full"
     past: bool = False
+    only: tuple[str, ...] | None = None
 
     def zone(self) -> tzinfo:
         """That of the Markdown's times. UTC where it is not known."""
@@ -82,6 +83,16 @@ class Snapshot(Struct, frozen=True):
 
 def modules_of(snapshot: Snapshot) -> Registry:
     return snapshot.topics.modules if isinstance(snapshot.topics, _Topics) else Registry()
+
+
+def leaves_out(snapshot: Snapshot, topic: str) -> bool:
+    """Whether its `only` would have kept the topic out, had that been held."""
+    name, only = topic.partition("/")[0], snapshot.only
+    if only is None or name in only or topic in only:
+        return False
+    module = modules_of(snapshot).get(name)
+    is_narrowed = any(it.partition("/")[0] == name for it in only)
+    return is_narrowed or not (module and module.when_blank)
 
 
 def view_of(snapshot: Snapshot) -> View:
@@ -127,9 +138,9 @@ def _zone_at(local: str, name: str, utc: str) -> tzinfo:
 
 def from_wire(wire: SnapshotData[Raw], modules: Registry) -> Snapshot:
     topics, problems = _Topics(wire.topics, modules), FrozenDict(wire.problems)
-    return Snapshot(
-        wire.id, wire.taken_at, wire.markdown, topics, problems, wire.tz, wire.detail, wire.past
-    )
+    fields = structs.asdict(wire)
+    fields.update(topics=topics, problems=problems)
+    return Snapshot(**fields)
 
 
 def fact_lines(snapshot: Snapshot) -> str:

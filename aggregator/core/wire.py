@@ -89,6 +89,7 @@ class SnapshotData(Struct, Generic[T]):
     tz: str | None = None  # the zone of the Markdown's times, where it has a name
     detail: Detail = "full"
     past: bool = False  # from the journal
+    only: tuple[str, ...] | None = None  # the request's, where it narrowed the snapshot
 
 
 class TopicStatus(Struct, frozen=True):

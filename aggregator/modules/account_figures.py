@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from aggregator.modules.exposure import total
-from aggregator.modules.figure import Figure, Listed, Rank, Trait
+from aggregator.modules.figure import Figure, Life, Listed, Rank, Trait
 from aggregator.text import number, percent, signed
 
 
@@ -135,6 +135,8 @@ SIZE = Figure(
     Trait.SIGNED_SIZE,
     names="position | ~size | ~contracts symboled ; size open",
 )
+OPENED = Figure("position/*/opened_at", "Opened at")
+PROTECTION = Figure("position/*/protection", "Protection")
 AVERAGE = Figure(
     "position/*/avg_price", "Average price", "price", names="entry | ~position ; buy sell open"
 )
@@ -273,8 +275,22 @@ LISTS = (
         "opened",
         "closed",
         "changed",
-        {"side": "", "quantity": "position", "avg_price": "average price"},
+        {"quantity": "", "avg_price": "average", "protection": ""},
         POSITIONS.id,
+        Life(
+            records=Listed(
+                "trip",
+                Rank.POSITIONS,
+                "finished trade",
+                fields={"quantity": "", "most_held": "at most", "closed_at": "at", "pnl": "P&L"},
+                count=TRIPS.id,
+            ),
+            began="opened_at",
+            ended="closed_at",
+            result="pnl",
+            found="holds",
+            lost="no longer reports",
+        ),
     ),
     Listed(
         "order",
@@ -284,12 +300,5 @@ LISTS = (
         "order changed",
         {"kind": "", "quantity": "size", "price": "limit", "stop_price": "stop"},
         ORDERS.id,
-    ),
-    Listed(
-        "trip",
-        Rank.TRADES,
-        "finished trade",
-        fields={"quantity": "size", "closed_at": "at", "pnl": "P&L"},
-        count=TRIPS.id,
     ),
 )

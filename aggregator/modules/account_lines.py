@@ -170,6 +170,8 @@ def _position(each: Exposure, out: Writer) -> str:
     out = out.about(symbol=position.symbol).item(position.symbol, sides=[side])
     out.record(figures.SIDE, side)
     out.record(figures.SIZE, position.quantity)
+    out.record(figures.OPENED, position.opened_at)
+    out.record(figures.PROTECTION, each.protection())
     line = f"{side.title()} {number(abs(position.quantity))} {plain(position.symbol)}"
     if position.avg_price is not None:
         line += f" avg {out.show(figures.AVERAGE, position.avg_price)}"

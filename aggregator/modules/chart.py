@@ -88,12 +88,17 @@ HIGH = Figure(
     "session_high",
     "Session high",
     "price",
-    _RANGE,
+    _RANGE | Trait.HIGH,
     rank=Rank.OTHER,
     names="high | ~rise ; range cash",
 )
 LOW = Figure(
-    "session_low", "Session low", "price", _RANGE, rank=Rank.OTHER, names="low | ~fall ; range cash"
+    "session_low",
+    "Session low",
+    "price",
+    _RANGE | Trait.LOW,
+    rank=Rank.OTHER,
+    names="low | ~fall ; range cash",
 )
 MID = Figure("session_mid", "Session mid", "price", _TOTAL)
 VOLUME = Figure(
@@ -118,10 +123,18 @@ BAR_OPEN = Figure(
     "bar/*/open", "Bar open at {}", "price", _BAR, names="open bar | open timed ; !session"
 )
 BAR_HIGH = Figure(
-    "bar/*/high", "Bar high at {}", "price", _BAR, names="high bar | high timed ; range !session"
+    "bar/*/high",
+    "Bar high at {}",
+    "price",
+    _BAR | Trait.HIGH,
+    names="high bar | high timed ; range !session",
 )
 BAR_LOW = Figure(
-    "bar/*/low", "Bar low at {}", "price", _BAR, names="low bar | low timed ; range !session"
+    "bar/*/low",
+    "Bar low at {}",
+    "price",
+    _BAR | Trait.LOW,
+    names="low bar | low timed ; range !session",
 )
 BAR_CLOSE = Figure(
     "bar/*/close", "Bar close at {}", "price", _BAR, names="close bar | close timed ; !session"

@@ -40,6 +40,16 @@ class Exposure(NamedTuple):
     def uncovered(self, covers: list[Cover]) -> float:
         return round(abs(self.position.quantity) - sum(cover.quantity for cover in covers), 9)
 
+    def protection(self) -> str | None:
+        """Whether stops cover it, in words. None where its orders do not tell."""
+        if self.stops is None:
+            return None
+        if not self.uncovered(self.stops):
+            return "with a stop"
+        if self.unsure:
+            return None
+        return "a stop for only part" if self.stops else "no stop"
+
     def stopped_pnl(self) -> float | None:
         """From entry, if stops cover all of it."""
         return None if self.uncovered(self.stops or []) else self.covered_pnl()

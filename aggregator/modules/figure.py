@@ -32,6 +32,8 @@ class Trait(Flag):
     TIMEFRAME = auto()  # the length of its topic's bars
     PER_BAR = auto()  # it depends on that length
     LAST = auto()  # the price that crosses levels
+    HIGH = auto()  # that price's highest, from its item's time to the next's, or of the session
+    LOW = auto()
     LEVEL = auto()
     CONVERTED = auto()  # it is in another symbol's prices than its topic is
     RUNNING = auto()  # it keeps changing, so its value says nothing of an earlier one
@@ -87,6 +89,22 @@ class Listed:
     # Each with the word put before it. A thing is told only once it has the first.
     fields: Mapping[str, str] = field(default_factory=dict)
     count: str | None = None  # the fact that tells an empty list from an unknown one
+    life: "Life | None" = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Life:
+    """For things that leave a record when they end, as a position leaves a closed trade.
+
+    It tells one that was changed from one that ended and began again.
+    """
+
+    records: Listed
+    began: str  # the field with that time, in a thing and in its record
+    ended: str  # a record's field
+    result: str  # a record's field, which is added up where they are many
+    found: str  # the word for a thing whose list was not known before
+    lost: str  # or is not known now
 
 
 def format_of(unit: str) -> Callable[[Any], str]:

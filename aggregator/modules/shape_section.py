@@ -60,10 +60,18 @@ RANGE_WIDTH = Figure(
 )
 RANGE_EDGE = Figure("opening_range", "{}", "price", _SESSION, names="~opening_range ; high low")
 STEP_HIGH = Figure(
-    "step/*/high", "Step from {}, high", "price", _DETAIL, names="~high timed ; range bar !session"
+    "step/*/high",
+    "Step from {}, high",
+    "price",
+    _DETAIL | Trait.HIGH,
+    names="~high timed ; range bar !session",
 )
 STEP_LOW = Figure(
-    "step/*/low", "Step from {}, low", "price", _DETAIL, names="~low timed ; range bar !session"
+    "step/*/low",
+    "Step from {}, low",
+    "price",
+    _DETAIL | Trait.LOW,
+    names="~low timed ; range bar !session",
 )
 STEP_CLOSE = Figure(
     "step/*/close", "Step from {}, close", "price", _DETAIL, names="~close timed ; bar !session"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from aggregator import AggregatorError, Fact, Module, Snapshot, State, changes, render
-from aggregator.core.change_text import MAX_LENGTH
+from aggregator.core.change_section import MAX_LENGTH
 from aggregator.core.wire import Problem
 from aggregator.modules import (
     Account,
@@ -69,7 +69,7 @@ def test_a_desk_is_told_in_the_order_that_a_trader_wants():
         News(headlines=[headline("Old"), headline("Fed holds")]),
     ]
     assert told(before, after).splitlines()[2:] == [
-        "- Account Main: opened ESH6: long, position 2, average price 5,320.25; new order ESH6:"
+        "- Account Main: opened ESH6: long 2, average 5,320.25, with a stop; new order ESH6:"
         " sell stop, size 2, stop 5,310.00; Day P&L +100.00 → -12.50 (-112.50);"
         " Unrealised P&L (approx.) 0.00 → +985.00 (not the same holdings)",
         "- Chart ES: Last price 5,321.40 → 5,330.10 (+8.70); crossed above VWAP 5,322.00; crossed"
@@ -83,23 +83,23 @@ def test_a_desk_is_told_in_the_order_that_a_trader_wants():
 @pytest.mark.parametrize(
     ("before", "after", "expected"),
     [
-        ({"positions": [LONG]}, {}, "closed ESH6: long, position 2"),
+        ({"positions": [LONG]}, {}, "closed ESH6: long 2, average 5,320.25, P&L unknown"),
         ({"positions": [LONG]}, {"positions": None}, "Open positions 1 → unknown"),
         ({"positions": None}, {"positions": [LONG]}, "Open positions unknown → 1"),
         (
             {"positions": [LONG]},
-            {"positions": [structs.replace(LONG, quantity=1)]},
-            "changed ESH6: long, position 2 → 1 (-1)",
+            {"positions": [structs.replace(LONG, quantity=1)], "trades": []},
+            "changed ESH6: long 2 → long 1",
         ),
         (
             {"positions": [LONG]},
             {"positions": [structs.replace(LONG, quantity=-1)]},
-            "opened ESH6: short, position -1, average price 5,320.25; closed ESH6: long",
+            "closed ESH6: long 2, average 5,320.25, P&L unknown; opened ESH6: short 1",
         ),
         (
             {"positions": [LONG]},
             {"positions": [structs.replace(LONG, symbol="ESM6")]},
-            "opened ESM6: long, position 2, average price 5,320.25; closed ESH6",
+            "closed ESH6: long 2, average 5,320.25, P&L unknown; opened ESM6: long 2",
         ),
         (
             {"orders": [order("stop", 5310)]},
@@ -115,7 +115,7 @@ def test_a_desk_is_told_in_the_order_that_a_trader_wants():
         (
             {"trades": []},
             {"trades": [RoundTrip(symbol="ESH6", quantity=-1, closed_at=NOW, pnl=250)]},
-            "finished trade ESH6: size -1, at 10:36 EDT, P&L +250.00",
+            "finished trade ESH6: short 1, at 10:36 EDT, P&L +250.00",
         ),
     ],
 )
@@ -189,8 +189,9 @@ def test_conditions_are_told_and_follow_the_figures_that_they_touch():
 def test_a_topic_that_goes_closes_no_position():
     markdown = told({"account/a": account(positions=[LONG])}, {"chart/NQ": Chart(symbol="NQ")})
     assert markdown.splitlines()[2:] == [
-        "- Chart NQ: was no data, now NQ",
-        "- Account a: was Main, now no data",
+        "- Account Main a: no longer reports ESH6: long 2, average 5,320.25; was fresh, now no"
+        " data",
+        "- Chart NQ: was no data, now fresh",
     ]
 
 
@@ -235,12 +236,12 @@ def test_snapshots_in_the_wrong_order_are_not_compared():
 
 
 def test_copied_accounts_do_not_hide_the_market():
-    def desk(positions, last):
-        accounts = {f"account/{n}": account(name=f"A{n}", positions=positions) for n in range(20)}
+    def desk(day_pnl, last):
+        accounts = {f"account/{n}": account(name=f"A{n}", day_pnl=day_pnl) for n in range(20)}
         return accounts | {"chart": Chart(symbol="NQ", last_price=last)}
 
-    markdown = told(desk([], 100), desk([LONG], 101))
-    assert "Account A0 0: opened" in markdown
+    markdown = told(desk(0, 100), desk(50, 101))
+    assert "Account A0 0: Day P&L" in markdown
     assert "Last price 100.00 → 101.00" in markdown
     assert "more are left out, in Account" in markdown
 
