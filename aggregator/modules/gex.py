@@ -112,7 +112,7 @@ def _write(entry: Entry[Gex], out: Writer) -> Iterator[Line]:
 
 
 def _levels(entry: Entry[Gex], out: Writer) -> Iterator[str]:
-    gex, future = entry.state, _future(entry, out)
+    gex, future = entry.state, future_of(entry, out)
     line = f"- Spot: {out.show(SPOT, gex.spot)}"
     if gex.spot is not None and gex.spot_undated:
         line += " (its time is not known)"
@@ -128,7 +128,7 @@ def _levels(entry: Entry[Gex], out: Writer) -> Iterator[str]:
         value = getattr(gex, level.id)
         line = f"- {level.label}: {out.show(level, value)}"
         line += place(out, "spot", SPOT, gex.spot, level, value)
-        if future and (in_future := _converted(value, gex.spot, future.price)) is not None:
+        if future and (in_future := converted_level(value, gex.spot, future.price)) is not None:
             converted[level] = in_future
             line += f"; {theirs.show(IN_FUTURE[level], in_future, rough)} in {name}"
         yield line
@@ -150,7 +150,7 @@ def _levels(entry: Entry[Gex], out: Writer) -> Iterator[str]:
         yield f"- These levels are in {plain(gex.symbol)} points; they are not futures prices."
 
 
-def _future(entry: Entry[Gex], out: Writer) -> FuturePrice | None:
+def future_of(entry: Entry[Gex], out: Writer) -> FuturePrice | None:
     gex = entry.state
     if gex.future_price:
         return FuturePrice(gex.future_symbol or "the futures contract", gex.future_price)
@@ -160,7 +160,7 @@ def _future(entry: Entry[Gex], out: Writer) -> FuturePrice | None:
     return out.read(Chart, future_at, gex.symbol, spot)
 
 
-def _converted(level: float | None, spot: float | None, future: float) -> float | None:
+def converted_level(level: float | None, spot: float | None, future: float) -> float | None:
     if level is None or not spot or not math.isfinite(converted := level * (future / spot)):
         return None
     return round(converted, 2)

@@ -95,34 +95,42 @@ class Gaps(NamedTuple):
     hides_interest: bool = False  # so DEX and the put/call ratio are unknown too
 
 
-def gaps(contracts: Contracts, spot: float, exposure: Floats, at: datetime) -> Gaps:
+class Coverage:
     """`exposure` is each contract's unsigned GEX, and NaN where it is unusable."""
-    bell = curves(contracts, likely_iv(contracts, spot), spot, 0)
-    sign, known = np.where(contracts.is_call, 1, -1), np.nan_to_num(exposure)
-    likely = np.nan_to_num(bell.gamma(spot) * contracts.shares) * spot**2 / 100
-    total, gross = float(known @ sign), known.sum()
-    unusable = float(np.where(np.isnan(exposure), likely, 0) @ sign)
 
-    kinds: dict[str, list[_Gap]] = {}
-    for gap in _gaps(contracts, spot, np.where(np.isnan(exposure), likely, known), bell):
-        kinds.setdefault(gap.what, []).append(gap)
-    said = [
-        found
-        for found in kinds.values()
-        if sum(gap.calls + gap.puts for gap in found) >= found[0].least * gross
-    ]
-    against = sum(gap.puts if total > 0 else gap.calls for found in said for gap in found)
-    if abs(unusable) > WORTH_SAYING * gross and unusable * total < 0:
-        against += abs(unusable)
-    note = sentences(
-        *(f"{it[0].what} in {_expiries((gap.years for gap in it), at)}." for it in said)
-    )
-    if MARGIN * against <= abs(total):
-        return Gaps(note and f"{note} GEX and its levels may be far off.")
-    verdict = (
-        "GEX and its levels are unknown, since what is missing or unusable could turn its sign."
-    )
-    return Gaps(sentences(verdict, note), True, bool(said))
+    def __init__(self, contracts: Contracts, spot: float, exposure: Floats, at: datetime) -> None:
+        bell = curves(contracts, likely_iv(contracts, spot), spot, 0)
+        sign, known = np.where(contracts.is_call, 1, -1), np.nan_to_num(exposure)
+        likely = np.nan_to_num(bell.gamma(spot) * contracts.shares) * spot**2 / 100
+        self._years, self._at, self._signed = contracts.years, at, known * sign
+        self._unusable = np.where(np.isnan(exposure), likely, 0) * sign
+        self._found = list(_gaps(contracts, spot, np.where(np.isnan(exposure), likely, known), bell))
+
+    def gaps(self, rows: NDArray[np.intp] | slice = slice(None)) -> Gaps:
+        """Of the whole chain, or of the rows of neighbouring expiries."""
+        signed, years = self._signed[rows], self._years[rows]
+        total, gross, unusable = signed.sum(), np.abs(signed).sum(), self._unusable[rows].sum()
+        kinds: dict[str, list[_Gap]] = {}
+        for gap in self._found:
+            if years[0] <= gap.years <= years[-1]:
+                kinds.setdefault(gap.what, []).append(gap)
+        said = [
+            found
+            for found in kinds.values()
+            if sum(gap.calls + gap.puts for gap in found) >= found[0].least * gross
+        ]
+        against = sum(gap.puts if total > 0 else gap.calls for found in said for gap in found)
+        if abs(unusable) > WORTH_SAYING * gross and unusable * total < 0:
+            against += abs(unusable)
+        note = sentences(
+            *(f"{it[0].what} in {_expiries((gap.years for gap in it), self._at)}." for it in said)
+        )
+        if MARGIN * against <= abs(total):
+            return Gaps(note and f"{note} GEX and its levels may be far off.")
+        verdict = (
+            "GEX and its levels are unknown, since what is missing or unusable could turn its sign."
+        )
+        return Gaps(sentences(verdict, note), True, bool(said))
 
 
 def _gaps(contracts: Contracts, spot: float, exposure: Floats, bell: Curves) -> Iterator[_Gap]:

@@ -1,12 +1,15 @@
 """Gamma exposure, its levels and the volatility figures of one option chain."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from datetime import datetime, time, timedelta
 
 import numpy as np
 from msgspec import structs
 
 from aggregator.errors import AggregatorError
+from aggregator.feeds.gex.by_strike import MOST_IV_RATIO, gamma_profile, strikes_table
 from aggregator.feeds.gex.chain import (
     Chain,
     Contracts,
@@ -17,12 +20,12 @@ from aggregator.feeds.gex.chain import (
     unexpired,
 )
 from aggregator.feeds.gex.coverage import (
+    Coverage,
     Gaps,
     common_range,
     covered,
     empty_share,
     expiry_day,
-    gaps,
     is_cut,
     time_left,
 )
@@ -34,11 +37,11 @@ from aggregator.feeds.tables.numbers import Floats, Mask
 from aggregator.markets.contracts import PRICED_ON_FUTURES
 from aggregator.markets.hours import NEW_YORK
 from aggregator.modules import Gex
+from aggregator.modules.strikes import Strikes
 
 IV_EXPIRY_DAYS = 30
 # Shares of contracts near spot. Overnight, Yahoo zeroes all but a few forgotten strikes.
 MANY_EMPTY, NEARLY_ALL_EMPTY = 0.6, 0.9
-MOST_IV_RATIO = 2  # by parity, a call and a put of one strike have one IV
 
 
 def gamma_exposure(
@@ -56,6 +59,19 @@ def gamma_exposure(
     Without `carry`, it is taken from the chain's quotes. `is_partial` says that contracts are
     known to be missing; that is also judged from the strikes.
     """
+    return gamma_with_table(chain, symbol, spot, at, carry, max_days, is_partial)[0]
+
+
+def gamma_with_table(
+    chain: Chain,
+    symbol: str,
+    spot: float,
+    at: datetime,
+    carry: float | None,
+    max_days: int | None = None,
+    is_partial: bool = False,
+) -> tuple[Gex, Callable[[datetime], Strikes]]:
+    """As `gamma_exposure`, and what makes the state's table for its `as_of`, when one is due."""
     if not 0 < spot < math.inf or at.tzinfo is None:
         raise AggregatorError("Gamma exposure needs a positive spot, and a time with a zone.")
     contracts = _wanted(chain, symbol, at, max_days)
@@ -71,6 +87,8 @@ def gamma_exposure(
         problem = "no {} contract has open interest and either gamma or IV."
         raise SourceError(Fault.INVALID, problem, found=symbol)
 
+    signed = np.where(is_call, exposure, -exposure)
+    table = partial(strikes_table, symbol, contracts, signed, spot, at)
     atm_iv, skew, volatility_note = _volatility(contracts, found.delta, spot, at)
     state = Gex(symbol=symbol, spot=spot, skew_25d=skew, atm_iv=atm_iv)
     spot_warning, empty = _spot_warning(prices, symbol, spot), empty_share(contracts, spot)
@@ -82,12 +100,15 @@ def gamma_exposure(
     no_interest = f"Open interest is 0 for {empty:.0%} of contracts near spot, or not loaded yet"
     if empty >= NEARLY_ALL_EMPTY:
         note = sentences(f"{no_interest}, so GEX and its levels are unknown.", spot_warning, scope)
-        return structs.replace(state, note=note)
+        return structs.replace(state, note=note), partial(table, None)
 
     is_partial = is_partial or is_cut(contracts, spot, exposure)
-    lacks = Gaps() if found.is_useless else gaps(contracts, spot, exposure, at)
+    coverage = None if found.is_useless else Coverage(contracts, spot, exposure, at)
+    lacks = coverage.gaps() if coverage else Gaps()
     level_note = None
-    if not (found.is_useless or lacks.hides_sign):
+    if lacks.hides_sign:
+        coverage = None
+    if coverage:
         # Beside the source's own gamma, zero gamma has no carry, as published levels have none.
         is_ours = exposure[held & found.computed].sum() > exposure[held].sum() / 2
         strikes = common_range(contracts, exposure) if is_partial else contracts.strike_range()
@@ -95,12 +116,13 @@ def gamma_exposure(
         zero_gamma, level_note = find_zero_gamma(contracts, held, spot, level_carry, strikes)
         if zero_gamma is not None and not level_carry:
             level_note = sentences("Zero gamma assumes a carry of 0.", level_note)
+        profile = gamma_profile(strike, signed, spot)
         state = structs.replace(
             state,
             zero_gamma=zero_gamma,
-            call_wall=_wall(strike, exposure, held & is_call),
-            put_wall=_wall(strike, exposure, held & ~is_call),
-            total_gex=round(float(np.where(is_call, exposure, -exposure)[usable].sum()), 2),
+            call_wall=profile.call_wall,
+            put_wall=profile.put_wall,
+            total_gex=profile.total_gex,
         )
     one_sided = is_call.all() or not is_call.any()
     calls, puts = np.nansum(interest[is_call]), np.nansum(interest[~is_call])
@@ -113,7 +135,7 @@ def gamma_exposure(
             total_dex=None if no_delta.all() else round(float(np.nansum(dex)), 2),
             put_call_oi_ratio=round(float(puts / calls), 4) if calls and not one_sided else None,
         )
-    return structs.replace(
+    state = structs.replace(
         state,
         note=sentences(
             lacks.note,
@@ -132,6 +154,7 @@ def gamma_exposure(
             0 < no_delta.mean() < 1 and f"DEX leaves out {no_delta.sum():,} with no delta.",
         ),
     )
+    return state, partial(table, coverage)
 
 
 def _wanted(chain: Chain, symbol: str, at: datetime, max_days: int | None) -> Contracts:
@@ -154,12 +177,6 @@ def _spot_warning(prices: list[Forward], symbol: str, spot: float) -> str | None
         return None
     price = significant(prices[0].price, 4)
     return f"Spot may be wrong, and every figure with it: the options imply about {price:,g}."
-
-
-def _wall(strike: Floats, exposure: Floats, rows: Mask) -> float | None:
-    strikes, index = np.unique(strike[rows], return_inverse=True)
-    totals = np.bincount(index, exposure[rows])
-    return float(strikes[totals.argmax()]) if totals.any() else None
 
 
 def _volatility(

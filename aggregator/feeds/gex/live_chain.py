@@ -1,7 +1,7 @@
 """An option chain that arrives a contract at a time: how much of it is here, and how old."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -10,11 +10,12 @@ from msgspec import structs
 
 from aggregator.core.limits import MAX_AHEAD_S
 from aggregator.feeds.gex.chain import LAST_MINUTE_S, Chain
-from aggregator.feeds.gex.exposure import gamma_exposure
+from aggregator.feeds.gex.exposure import gamma_with_table
 from aggregator.feeds.run.inputs import LARGEST, sentences
 from aggregator.feeds.tables.numbers import Floats, Mask
 from aggregator.markets.hours import NEW_YORK
 from aggregator.modules import Gex
+from aggregator.modules.strikes import Strikes
 from aggregator.text import duration
 
 ENOUGH = 0.95  # not all, since a contract that never traded may have nothing to send
@@ -95,7 +96,7 @@ class LiveChain:
                 return f"contracts near spot are missing in the {day:%Y-%m-%d} expiry"
         return None
 
-    def exposure(self, now: float, carry: float | None) -> tuple[Gex, datetime]:
+    def exposure(self, now: float, carry: float | None) -> tuple[Gex, datetime, Callable[[datetime], Strikes]]:
         """Where nothing `lack`s. It is as old as the older of spot and the greeks."""
         live = self.unexpired(now)
         expires, strike, is_call, multiplier = self._terms[:, live]
@@ -114,7 +115,7 @@ class LiveChain:
             multiplier=multiplier,
         )
         at = datetime.fromtimestamp(newer, UTC)
-        state = gamma_exposure(chain, symbol=self.symbol, spot=self._spot, at=at, carry=carry)
+        state, table = gamma_with_table(chain, self.symbol, self._spot, at, carry)
         gap = duration(newer - older)
         apart = newer - older > APART_S and (
             f"The greeks are {gap} older than spot."
@@ -127,7 +128,7 @@ class LiveChain:
             spot_at=self._traded_at,
             spot_undated=not self._traded_at or None,
         )
-        return state, datetime.fromtimestamp(older, UTC)
+        return state, datetime.fromtimestamp(older, UTC), table
 
     def _usable_greeks(self) -> Floats:
         return np.where(np.abs(self._greeks) < LARGEST, self._greeks, np.nan)

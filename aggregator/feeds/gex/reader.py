@@ -14,7 +14,7 @@ from msgspec import structs
 from aggregator.core.limits import MIB
 from aggregator.feeds.gex.browser_date import CLOCK, in_english
 from aggregator.feeds.gex.chain import Chain, likeliest_spot, without_repeats
-from aggregator.feeds.gex.exposure import gamma_exposure
+from aggregator.feeds.gex.exposure import gamma_with_table
 from aggregator.feeds.gex.layouts import CBOE_CSV, CBOE_JSON, LAYOUTS, MAX_ROWS, SCHWAB, contracts
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import (
@@ -122,7 +122,7 @@ def _reading(symbol: str, parts: list[_Part], keyed: bool, options: Options) -> 
     if spot is None:
         problem = "it has no spot price. Give {}'s with --spot."
         raise SourceError(Fault.NEEDS_SETTING, problem, found=symbol, setting="spot")
-    state = gamma_exposure(
+    state, table = gamma_with_table(
         chain,
         symbol=symbol,
         spot=spot,
@@ -152,7 +152,7 @@ def _reading(symbol: str, parts: list[_Part], keyed: bool, options: Options) -> 
         spot_at=spot_at,
         spot_undated=not spot_at or None,
     )
-    return Reading(state, as_of, symbol if keyed else None)
+    return Reading(state, as_of, symbol if keyed else None, tables=(table(as_of),))
 
 
 def _read(document: Document, options: Options) -> Iterator[_Part]:

@@ -37,6 +37,7 @@ MAX_REPLY_BYTES = 32 * MIB
 REQUEST_S = 30.0
 SETTING_PAUSE_S = 600.0  # the chain is megabytes long, and seldom changes
 PUBLISH_S = 1.0
+TABLE_S = 15.0  # between two tables of strikes, which are far larger than the state
 SETTLE_S = 10.0  # with no new contract for this long, the rest are not coming
 DELAY_S = 15 * 60
 STALE_AFTER_S = 5 * 60
@@ -124,6 +125,9 @@ class Tastytrade(VendorConnector):
         self.clock: Callable[[], float] = time.time
         self._kept: _Subscription | None = None
         self._shows_levels = False
+        self._tables: tuple[Strikes, ...] = ()
+        self._table_due = 0.0  # on the monotonic clock
+        self._is_table_behind = False
         self._stamps = FutureStamps("Trades and greeks")
 
     async def run(self, outlet: Outlet) -> None:
@@ -306,7 +310,8 @@ class Tastytrade(VendorConnector):
             left_out = self._stamps.note()
             version = chain.changes, chain.unexpired(now).sum(), self.is_catching_up, left_out
             # While the chain loads again, the last levels stay, at their true age.
-            if version != shown and not (self.is_catching_up and self._shows_levels):
+            is_table_due = self._is_table_behind and time.monotonic() >= self._table_due
+            if (version != shown or is_table_due) and not (self.is_catching_up and self._shows_levels):
                 shown = version
                 self._publish(chain, subscription, now, outlet)
             await asyncio.sleep(PUBLISH_S)
@@ -326,10 +331,13 @@ class Tastytrade(VendorConnector):
             error = self.error(Fault.INCOMPLETE, f"{lack}.")
         else:
             try:
-                state, as_of = chain.exposure(now, self.settings.carry)
+                state, as_of, table = chain.exposure(now, self.settings.carry)
+                self._renew_table(table, state, as_of)
             except SourceError as raised:
                 note, error = f"No levels: {raised}", replace(raised, source=self.info.name)
         self._shows_levels = note is None
+        if not self._shows_levels:
+            self._tables, self._is_table_behind = (), False
         whole_note = sentences(
             delay_s and "Quotes are delayed by about 15 minutes.",
             self._stamps.note(),
@@ -337,4 +345,12 @@ class Tastytrade(VendorConnector):
             subscription.scope,
         )
         state = structs.replace(state, note=whole_note, simulated=is_sandbox(self.settings.address))
-        outlet.publish("gex", [Reading(state, as_of, stale_after_s=STALE_AFTER_S + delay_s)], error)
+        reading = Reading(state, as_of, stale_after_s=STALE_AFTER_S + delay_s, tables=self._tables)
+        outlet.publish("gex", [reading], error)
+
+    def _renew_table(self, table: Callable[[datetime], Strikes], state: Gex, as_of: datetime) -> None:
+        """At once if gamma has become known or unknown, so that the two never differ on that."""
+        is_alike = any((it.gamma is None) == (state.total_gex is None) for it in self._tables)
+        self._is_table_behind = is_alike and time.monotonic() < self._table_due
+        if not self._is_table_behind:
+            self._tables, self._table_due = (table(as_of),), time.monotonic() + TABLE_S
