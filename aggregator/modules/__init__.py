@@ -8,6 +8,7 @@ from aggregator.modules.fields import State
 from aggregator.modules.figure import Figure, Life, Listed, Rank, Trait
 from aggregator.modules.flow import Flow, Trade, UnderlyingFlow
 from aggregator.modules.gex import Gex
+from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.module import Module
 from aggregator.modules.news import Headline, News
 from aggregator.modules.panel import Panel, PanelTable
@@ -22,6 +23,7 @@ __all__ = [
     "Calendar",
     "Chart",
     "DayLow",
+    "Desk",
     "EndedDay",
     "Event",
     "Fact",
@@ -32,6 +34,7 @@ __all__ = [
     "Headline",
     "Life",
     "Listed",
+    "Lookup",
     "Module",
     "News",
     "OpeningRange",
@@ -44,6 +47,7 @@ __all__ = [
     "Rank",
     "RoundTrip",
     "Shape",
+    "Source",
     "State",
     "Step",
     "Trade",
