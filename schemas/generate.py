@@ -12,7 +12,8 @@ from aggregator.clock import Clock
 from aggregator.core.assembly import Core
 from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
-from aggregator.demo.market import SIMULATED
+from aggregator.demo.market import SIMULATED, gex
+from aggregator.demo.strikes import strikes
 from aggregator.modules import Panel, PanelTable
 from aggregator.modules.registry import BUILT_IN, Registry
 from aggregator.prompt import Texts
@@ -25,6 +26,7 @@ PANEL = Panel(
     values={"Most contracts": 3, "Bias": "long"},
     table=PanelTable(columns=("Level", "Price"), rows=(("Pivot", 5310),)),
 )
+OTHERS = {"panel": PANEL, "strikes": strikes(gex(AT), AT)}
 Topics = dict[str, TopicData[dict[str, Any]]]
 
 
@@ -37,7 +39,7 @@ def _messages() -> dict[str, tuple[Any, bytes]]:
     found: dict[str, tuple[Any, bytes]] = {}
     for module in BUILT_IN:
         name = module.name
-        state = PANEL if module.state_type is Panel else SIMULATED[name](AT)
+        state = OTHERS.get(name) or SIMULATED[name](AT)
         update = Update(
             v=1, source=f"{name}-4f1c", seq=17, sent_at=AT, as_of=AT, heartbeat_s=1.0, state=state
         )

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
 from aggregator.demo.chart import chart, price, symbol
+from aggregator.demo.strikes import strikes
 from aggregator.markets.hours import trading_day
 from aggregator.modules import (
     Account,
@@ -176,8 +177,12 @@ SIMULATED: dict[str, Callable[[datetime], State]] = {
 
 def simulate(module: str, updates: str) -> None:
     with Publisher(updates, key_file="") as bus:
+        tabled = None
         while True:
             now = datetime.now(UTC)
+            if module == "gex" and (minute := now.replace(second=0, microsecond=0)) != tabled:
+                bus.publish(strikes(gex(minute), minute))
+                tabled = minute
             bus.publish(SIMULATED[module](now))
             if module == "account":
                 for key, state in flat_accounts(now).items():

@@ -13,6 +13,7 @@ from aggregator.modules.module import Module
 from aggregator.modules.news import Headline, News
 from aggregator.modules.panel import Panel, PanelTable
 from aggregator.modules.shape import Footprint, OpeningRange, PriceVolume, Print, Shape, Step
+from aggregator.modules.strikes import Expiry, GammaProfile, ImpliedMove, StrikeGamma, Strikes
 from aggregator.modules.watch import Watch
 from aggregator.modules.writer import View, Writer
 from aggregator.text import number, plain, price
@@ -26,12 +27,15 @@ __all__ = [
     "Desk",
     "EndedDay",
     "Event",
+    "Expiry",
     "Fact",
     "Figure",
     "Flow",
     "Footprint",
+    "GammaProfile",
     "Gex",
     "Headline",
+    "ImpliedMove",
     "Life",
     "Listed",
     "Lookup",
@@ -50,6 +54,8 @@ __all__ = [
     "Source",
     "State",
     "Step",
+    "StrikeGamma",
+    "Strikes",
     "Trade",
     "Trait",
     "UnderlyingFlow",

@@ -6,7 +6,17 @@ from functools import cached_property
 from typing import Any
 
 from aggregator.errors import AggregatorError, InvalidState
-from aggregator.modules import accounts, calendar, chart, flow, gex, headlines, news, panel
+from aggregator.modules import (
+    accounts,
+    calendar,
+    chart,
+    flow,
+    gex,
+    headlines,
+    news,
+    panel,
+    strikes_lookup,
+)
 from aggregator.modules.module import Module
 
 ENTRY_POINTS = "aggregator.modules"
@@ -18,6 +28,7 @@ BUILT_IN: tuple[Module[Any], ...] = (
     replace(news.MODULE, lookups=[headlines.LOOKUP]),
     calendar.MODULE,
     panel.MODULE,
+    strikes_lookup.MODULE,
 )
 
 Modules = Iterable[Module[Any]]

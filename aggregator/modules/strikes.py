@@ -8,7 +8,7 @@ from msgspec import Meta
 from aggregator.modules.fields import Name, Record, State, Time, freeze
 
 # A lookup shows every row, so these bound its size too.
-NEAREST_STRIKES, LARGEST_STRIKES = 13, 4
+NEAREST_STRIKES, LARGEST_STRIKES = 11, 4
 MAX_STRIKES = NEAREST_STRIKES + LARGEST_STRIKES
 MAX_EXPIRIES = 80  # SPX has about 60
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date, datetime
 
 from msgspec import Struct, structs
@@ -16,7 +17,7 @@ from aggregator.modules.basis import Basis, badness
 from aggregator.modules.chart import Chart
 from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.future_price import FuturePrice, charted_underlyings
-from aggregator.modules.gex import IN_FUTURE, SPOT, TOTAL_GEX, Gex, converted_level, future_of
+from aggregator.modules.gex import IN_FUTURE, SPOT, Gex, converted_level, future_of
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.module import Module
 from aggregator.modules.section import MAX_KEYS_NAMED, first_names, named, note
@@ -27,8 +28,14 @@ from aggregator.text import dollars, number, plain
 MAX_EXPIRIES_NAMED = 12
 _TODAY = ("today", "0dte", "0 dte", "0")
 
-_ROW = Trait.DETAIL | Trait.QUOTED_TOGETHER
-_WALLS = section.LEVELS[1:]
+
+def _until_expiry(figure: Figure) -> Figure:
+    return replace(figure, traits=figure.traits | Trait.ENDS_WITH_SESSION)
+
+
+_ROW = Trait.DETAIL | Trait.QUOTED_TOGETHER | Trait.ENDS_WITH_SESSION
+TOTAL_GEX = _until_expiry(section.TOTAL_GEX)
+LEVELS = {_until_expiry(own): _until_expiry(theirs) for own, theirs in IN_FUTURE.items()}
 STRIKE = Figure("strike/*/price", "Strike", "price", _ROW, format=number, names="~strike")
 STRIKE_IN_FUTURE = Figure(
     "strike/*/future", "Strike {}", "price", _ROW | Trait.CONVERTED, names="~strike"
@@ -36,7 +43,7 @@ STRIKE_IN_FUTURE = Figure(
 NET_GEX = Figure(
     "strike/*/net_gex", "Net GEX at {}", "USD", _ROW, format=dollars, names="gex placed ; strike"
 )
-OTHER_GEX = Figure("other_gex", "Net GEX of the other strikes", "USD", format=dollars)
+OTHER_GEX = _until_expiry(Figure("other_gex", "Net GEX of other strikes", "USD", format=dollars))
 MOVE = Figure("implied_move", "Implied move", "points")
 MOVE_SHARE = Figure("implied_move/share", "Implied move", "fraction")
 MOVE_LOW = Figure("implied_move/low", "Implied low", "price")
@@ -192,8 +199,8 @@ def _write(found: Found, out: Writer) -> Iterator[str]:
     if found.gamma:
         yield from _rows(found.gamma, found, its)
     if not day and found.days:
-        nearest = first_names([str(it) for it in found.days], 3)
-        yield f"For one expiry alone, give expiry: {nearest}."
+        nearest = first_names([str(it) for it in found.days], 2)
+        yield f"For one expiry alone, give it as expiry. The nearest: {nearest}"
 
 
 def _caveats(found: Found, out: Writer) -> Iterator[str]:
@@ -219,18 +226,18 @@ def _caveats(found: Found, out: Writer) -> Iterator[str]:
 
 
 def _spot(found: Found, out: Writer) -> str:
-    when = "its time is not known" if found.gex.spot_undated else _when(found, out)
+    when = f"of {out.time(found.source.basis.as_of)}"
+    if found.gex.spot_undated:
+        when = "its time is not known"
     line = f"- Spot: {out.show(SPOT, found.spot)} ({when})"
     if found.future and found.gex.spot:
         doubt = out.doubt(found.future.basis)
-        return f"{line}. {plain(found.future.symbol)} prices are approx., by its ratio to spot{doubt}."
+        return (
+            f"{line}. {plain(found.future.symbol)} prices are approx., by its ratio to spot{doubt}."
+        )
     if found.gex.future_symbol == found.gex.symbol:
         return line
     return f"{line}. Prices are in {plain(found.gex.symbol)} points; they are not futures prices."
-
-
-def _when(found: Found, out: Writer) -> str:
-    return f"of {out.time(found.source.basis.as_of)}"
 
 
 def _in_future(figure: Figure, value: float | None, found: Found, out: Writer) -> str | None:
@@ -246,10 +253,12 @@ def _in_future(figure: Figure, value: float | None, found: Found, out: Writer) -
 def _totals(totals: Gex | GammaProfile, found: Found, out: Writer) -> Iterator[str]:
     total = out.show(TOTAL_GEX, totals.total_gex)
     yield f"- Total GEX: {total}" + ("" if totals.total_gex is None else " per 1% move")
-    for level in section.LEVELS if isinstance(totals, Gex) else _WALLS:
+    for level, in_future in LEVELS.items():
+        if not hasattr(totals, level.id):  # one expiry has no zero gamma
+            continue
         value = getattr(totals, level.id)
         line = f"- {level.label}: {out.show(level, value)}"
-        if found.future and (converted := _in_future(IN_FUTURE[level], value, found, out)):
+        if found.future and (converted := _in_future(in_future, value, found, out)):
             line += f"; {converted} in {plain(found.future.symbol)}"
         yield line
 
@@ -305,7 +314,10 @@ def _rows(gamma: GammaProfile, found: Found, out: Writer) -> Iterator[str]:
 LOOKUP = Lookup(
     "strikes",
     "Net gamma by strike, walls and the options' implied move, for one expiry or all.",
-    {"symbol": "As in SPX, or a future such as ES", "expiry": "YYYY-MM-DD, today, or all (default)"},
+    {
+        "symbol": "As in SPX, or a future such as ES",
+        "expiry": "YYYY-MM-DD, today, or all (default)",
+    },
     _find,
     Found,
     _write,

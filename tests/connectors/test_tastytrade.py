@@ -610,3 +610,18 @@ def test_bad_settings_are_refused(settings):
     usual = {"type": "tastytrade", "symbol": "SPX", "address": "http://127.0.0.1:1"}
     with pytest.raises(msgspec.ValidationError, match=next(iter(settings))):
         vendor_connector(usual | settings, Surroundings(Path()))
+
+
+def test_the_table_of_strikes_is_renewed_seldom_but_catches_up(server, monkeypatch):
+    monkeypatch.setattr(tastytrade, "TABLE_S", 3600)
+    connector = connector_of(server)
+    with running(connector) as held:
+        first = reading(held).state
+        table = held.get("strikes").state
+        assert (table.spot, table.gamma.total_gex) == (SPOT, first.total_gex)
+        assert [it.move.method for it in table.expiries] == ["iv"] * 3
+        server.push({("Trade", "SPY"): {"time": ms(NOW), "price": SPOT + 1}})
+        reading(held, lambda state: state.spot == SPOT + 1)
+        assert held.get("strikes").state == table
+        connector._table_due = 0
+        eventually(lambda: held.get("strikes").state.spot == SPOT + 1)

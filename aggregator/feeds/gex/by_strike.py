@@ -92,12 +92,12 @@ def _expiries(
 
 
 def _implied_move(contracts: Contracts, rows: Rows, spot: float) -> ImpliedMove | None:
-    strikes = contracts.strike[rows]
-    strike = float(strikes[np.abs(strikes - spot).argmin()])
-    here = rows[strikes == strike]
-    calls, puts = here[contracts.is_call[here]], here[~contracts.is_call[here]]
-    if not (len(calls) and len(puts)):
+    strikes, is_call = contracts.strike[rows], contracts.is_call[rows]
+    has_both = (strikes[1:] == strikes[:-1]) & (is_call[1:] != is_call[:-1])  # they are in order
+    if not len(paired := strikes[1:][has_both]):
         return None
+    strike = float(paired[np.abs(paired - spot).argmin()])
+    calls, puts = rows[(strikes == strike) & is_call], rows[(strikes == strike) & ~is_call]
     pair = [side[np.nan_to_num(contracts.interest[side]).argmax()] for side in (calls, puts)]
     call, put = contracts.price[pair].tolist()
     if abs(call - put) <= MOST_OFF_CENTRE * (call + put) and (points := round(call + put, 2)):

@@ -104,7 +104,9 @@ class Coverage:
         likely = np.nan_to_num(bell.gamma(spot) * contracts.shares) * spot**2 / 100
         self._years, self._at, self._signed = contracts.years, at, known * sign
         self._unusable = np.where(np.isnan(exposure), likely, 0) * sign
-        self._found = list(_gaps(contracts, spot, np.where(np.isnan(exposure), likely, known), bell))
+        self._found = list(
+            _gaps(contracts, spot, np.where(np.isnan(exposure), likely, known), bell)
+        )
 
     def gaps(self, rows: NDArray[np.intp] | slice = slice(None)) -> Gaps:
         """Of the whole chain, or of the rows of neighbouring expiries."""

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from datetime import datetime, time, timedelta
+from functools import partial
 
 import numpy as np
 from msgspec import structs

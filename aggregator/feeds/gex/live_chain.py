@@ -96,7 +96,9 @@ class LiveChain:
                 return f"contracts near spot are missing in the {day:%Y-%m-%d} expiry"
         return None
 
-    def exposure(self, now: float, carry: float | None) -> tuple[Gex, datetime, Callable[[datetime], Strikes]]:
+    def exposure(
+        self, now: float, carry: float | None
+    ) -> tuple[Gex, datetime, Callable[[datetime], Strikes]]:
         """Where nothing `lack`s. It is as old as the older of spot and the greeks."""
         live = self.unexpired(now)
         expires, strike, is_call, multiplier = self._terms[:, live]

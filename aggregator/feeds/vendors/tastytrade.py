@@ -26,6 +26,7 @@ from aggregator.markets.contracts import expires_at, underlying
 from aggregator.markets.hours import DAY, NEW_YORK
 from aggregator.modules import Gex
 from aggregator.modules.fields import Time
+from aggregator.modules.strikes import Strikes
 
 if TYPE_CHECKING:
     import httpx2
@@ -311,7 +312,9 @@ class Tastytrade(VendorConnector):
             version = chain.changes, chain.unexpired(now).sum(), self.is_catching_up, left_out
             # While the chain loads again, the last levels stay, at their true age.
             is_table_due = self._is_table_behind and time.monotonic() >= self._table_due
-            if (version != shown or is_table_due) and not (self.is_catching_up and self._shows_levels):
+            if (version != shown or is_table_due) and not (
+                self.is_catching_up and self._shows_levels
+            ):
                 shown = version
                 self._publish(chain, subscription, now, outlet)
             await asyncio.sleep(PUBLISH_S)
@@ -348,7 +351,9 @@ class Tastytrade(VendorConnector):
         reading = Reading(state, as_of, stale_after_s=STALE_AFTER_S + delay_s, tables=self._tables)
         outlet.publish("gex", [reading], error)
 
-    def _renew_table(self, table: Callable[[datetime], Strikes], state: Gex, as_of: datetime) -> None:
+    def _renew_table(
+        self, table: Callable[[datetime], Strikes], state: Gex, as_of: datetime
+    ) -> None:
         """At once if gamma has become known or unknown, so that the two never differ on that."""
         is_alike = any((it.gamma is None) == (state.total_gex is None) for it in self._tables)
         self._is_table_behind = is_alike and time.monotonic() < self._table_due
