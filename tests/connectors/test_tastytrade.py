@@ -25,6 +25,7 @@ from aggregator.feeds.vendors import dxlink, tastytrade
 from aggregator.feeds.vendors.connector import Surroundings, vendor_connector
 from aggregator.markets.contracts import expires_at, series
 from aggregator.markets.hours import NEW_YORK
+from aggregator.modules import Gex
 from tests.connectors.following import MODULES, running
 from tests.connectors.tastytrade_server import SECRETS, Server
 from tests.support import Served, eventually, require, sample, shared_file
@@ -274,7 +275,7 @@ def test_serve_gives_the_model_live_levels_and_no_secret(tmp_path):
 def test_fields_are_read_in_the_servers_order(server, form):
     server.format = form
     server.order = lambda fields: ["eventType", "eventTime", *reversed(fields)]
-    (message,) = read_once([connector_of(server)], MODULES)
+    _, message = read_once([connector_of(server)], MODULES)  # its table comes first
     state = msgspec.json.decode(message.encoded, type=MODULES["gex"].state_type)
     assert figures(state) == expected() and state.zero_gamma
 
@@ -452,7 +453,8 @@ def test_trouble_at_seeded_points_ends_in_the_figures_of_an_unbroken_stream(
     with streaming(server) as held:
         eventually(lambda: not server.trouble and len(server.connections) > 4)
         eventually(lambda: reading(held) and not held.problems)
-    assert {figures(state) for state in held.sent if state.spot} == {expected()}
+    states = [state for state in held.sent if isinstance(state, Gex)]
+    assert {figures(state) for state in states if state.spot} == {expected()}
     assert log("feed.failed") and "hush" not in str(log("feed.failed"))
 
 

@@ -173,7 +173,6 @@ def test_real_chains_agree_with_a_plain_calculation(tmp_path, names, parse, opti
             )
             assert found["implied_move"] == near(series[money, 1] + series[money, -1], abs=0.006)
             straddles += 1
-    print(names, len(results) - 1, unknown, straddles)
     assert straddles > len(results) / 2
     assert unknown < len(results) / 3
     assert values(results[None])["total_gex"] == in_snapshot

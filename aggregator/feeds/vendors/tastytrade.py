@@ -358,4 +358,5 @@ class Tastytrade(VendorConnector):
         is_alike = any((it.gamma is None) == (state.total_gex is None) for it in self._tables)
         self._is_table_behind = is_alike and time.monotonic() < self._table_due
         if not self._is_table_behind:
-            self._tables, self._table_due = (table(as_of),), time.monotonic() + TABLE_S
+            renewed = structs.replace(table(as_of), simulated=is_sandbox(self.settings.address))
+            self._tables, self._table_due = (renewed,), time.monotonic() + TABLE_S
