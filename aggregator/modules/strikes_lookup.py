@@ -85,7 +85,7 @@ def _find(desk: Desk, symbol: str = "", expiry: str = "") -> Found:
         gex,
         None if not symbol or _is_named(entry, symbol) else root(symbol.upper()),
         [it.key or it.state.symbol for it in others],
-        future_of(entry, desk.writer()),
+        _future(entry, desk),
         day,
         today,
         spot=gex.spot,
@@ -110,6 +110,10 @@ def _find(desk: Desk, symbol: str = "", expiry: str = "") -> Found:
     )
 
 
+def _future(entry: Entry[Gex], desk: Desk) -> FuturePrice | None:
+    return future_of(entry, Writer(desk.zone, desk.clock, desk.held))
+
+
 def _is_stale(as_of: datetime, entry: Entry[Gex]) -> bool:
     return (entry.basis.as_of - as_of).total_seconds() > section.MODULE.stale_after_s
 
@@ -119,7 +123,7 @@ def _chosen(desk: Desk, symbol: str) -> list[Entry[Gex]]:
     held = desk.held(Gex)
     if not held:
         raise Rejected("No option chain or gamma feed has data, so gamma by strike is not known.")
-    futures = {it: future_of(it, desk.writer()) for it in held}
+    futures = {it: _future(it, desk) for it in held}
 
     def is_for(entry: Entry[Gex], product: str) -> bool:
         future = futures[entry]

@@ -152,7 +152,7 @@ def test_a_typed_figure_is_dropped_once_outdated(
 ):
     write(tmp_path / "export.csv", text)
     with followed(module, tmp_path / "export.csv", **option) as held:
-        (topic,) = eventually(lambda: list(held))
+        (topic,) = eventually(lambda: [it for it in list(held) if it.startswith(module)])
         assert getattr(held[topic].state, field)
         write(tmp_path / "export.csv", text.replace(*change))
         eventually(lambda: getattr(held[topic].state, field) is None)

@@ -275,7 +275,7 @@ def test_serve_gives_the_model_live_levels_and_no_secret(tmp_path):
 def test_fields_are_read_in_the_servers_order(server, form):
     server.format = form
     server.order = lambda fields: ["eventType", "eventTime", *reversed(fields)]
-    _, message = read_once([connector_of(server)], MODULES)  # its table comes first
+    (message,) = (it for it in read_once([connector_of(server)], MODULES) if it.topic == "gex")
     state = msgspec.json.decode(message.encoded, type=MODULES["gex"].state_type)
     assert figures(state) == expected() and state.zero_gamma
 

@@ -34,16 +34,17 @@ Rows = NDArray[np.intp]
 def gamma_profile(strike: Floats, signed: Floats, spot: float) -> GammaProfile:
     """`signed` is each contract's GEX, negative for a put, and NaN where it is unusable."""
     counts = np.abs(signed) > 0
-    strikes, index = np.unique(strike[counts], return_inverse=True)
-    calls = np.bincount(index, np.maximum(signed[counts], 0))
-    puts = np.bincount(index, np.maximum(-signed[counts], 0))
+    strike, signed = strike[counts], signed[counts]
+    strikes = np.unique(strike)
+    index = strikes.searchsorted(strike)
+    calls, puts = (np.bincount(index, np.maximum(side, 0)) for side in (signed, -signed))
     net, by_distance = calls - puts, np.argsort(np.abs(strikes - spot), kind="stable")
     near, far = by_distance[:NEAREST_STRIKES], by_distance[NEAREST_STRIKES:]
     largest = far[np.argsort(-np.abs(net[far]), kind="stable")[:LARGEST_STRIKES]]
     shown = np.sort(np.concatenate([near, largest]))
     rows = zip(strikes[shown].tolist(), net[shown].round(2).tolist(), strict=True)
     return GammaProfile(
-        total_gex=round(float(signed[~np.isnan(signed)].sum()), 2),
+        total_gex=round(float(signed.sum()), 2),
         call_wall=float(strikes[calls.argmax()]) if calls.any() else None,
         put_wall=float(strikes[puts.argmax()]) if puts.any() else None,
         rows=tuple(StrikeGamma(strike=at, net_gex=gex) for at, gex in rows),
@@ -83,7 +84,7 @@ def _expiries(
         if coverage:
             gaps = coverage.gaps(rows)
             note = gaps.note
-            if not gaps.hides_sign and np.nan_to_num(signed[rows]).any():
+            if not gaps.hides_sign and (np.abs(signed[rows]) > 0).any():
                 gamma = gamma_profile(contracts.strike[rows], signed[rows], spot)
             if not (gamma or note):
                 note = "None of its contracts has both open interest and gamma."
@@ -98,7 +99,7 @@ def _implied_move(contracts: Contracts, rows: Rows, spot: float) -> ImpliedMove 
         return None
     strike = float(paired[np.abs(paired - spot).argmin()])
     calls, puts = rows[(strikes == strike) & is_call], rows[(strikes == strike) & ~is_call]
-    pair = [side[np.nan_to_num(contracts.interest[side]).argmax()] for side in (calls, puts)]
+    pair = [side[np.fmax(contracts.interest[side], 0).argmax()] for side in (calls, puts)]
     call, put = contracts.price[pair].tolist()
     if abs(call - put) <= MOST_OFF_CENTRE * (call + put) and (points := round(call + put, 2)):
         return ImpliedMove(points=points, method="quotes", strike=strike)

@@ -75,7 +75,8 @@ class Contracts(NamedTuple):
 
     def ladders(self) -> list[NDArray[np.intp]]:
         """The expiries with enough strikes to show where a source cut them."""
-        return [rows for rows in self.expiries() if len(np.unique(self.strike[rows])) >= LADDER]
+        steps = np.append(0, np.cumsum(np.diff(self.strike) > 0))
+        return [rows for rows in self.expiries() if steps[rows[-1]] - steps[rows[0]] >= LADDER - 1]
 
 
 def unexpired(chain: Chain, at: datetime, before: float = math.inf) -> Contracts:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aggregator.feeds.gex.chain import YEAR_S, Contracts
-from aggregator.feeds.gex.greeks import Curves, curves, likely_iv
+from aggregator.feeds.gex.greeks import Curves, curves
 from aggregator.feeds.run.inputs import sentences
 from aggregator.feeds.tables.numbers import Floats, Mask, median
 from aggregator.markets.hours import NEW_YORK
@@ -34,12 +34,12 @@ def empty_share(contracts: Contracts, spot: float) -> float:
     return float(np.mean(~(near > 0)))
 
 
-def is_cut(contracts: Contracts, spot: float, exposure: Floats) -> bool:
+def is_cut(contracts: Contracts, spot: float, exposure: Floats, iv: Floats) -> bool:
     """Whether much of the gamma is in expiries whose strikes end while it is still large."""
     away = np.log(contracts.strike / spot)
     if np.abs(away).max() < NEAR:
         return True
-    width, cut = likely_iv(contracts, spot) * np.sqrt(contracts.years), 0.0
+    width, cut = iv * np.sqrt(contracts.years), 0.0
     for rows in contracts.expiries():
         reach = -away[rows[0]], away[rows[-1]]
         deviation = median(width[rows[np.argsort(np.abs(away[rows]))[:4]]])
@@ -98,8 +98,10 @@ class Gaps(NamedTuple):
 class Coverage:
     """`exposure` is each contract's unsigned GEX, and NaN where it is unusable."""
 
-    def __init__(self, contracts: Contracts, spot: float, exposure: Floats, at: datetime) -> None:
-        bell = curves(contracts, likely_iv(contracts, spot), spot, 0)
+    def __init__(
+        self, contracts: Contracts, spot: float, exposure: Floats, iv: Floats, at: datetime
+    ) -> None:
+        bell = curves(contracts, iv, spot, 0)
         sign, known = np.where(contracts.is_call, 1, -1), np.nan_to_num(exposure)
         likely = np.nan_to_num(bell.gamma(spot) * contracts.shares) * spot**2 / 100
         self._years, self._at, self._signed = contracts.years, at, known * sign
@@ -111,10 +113,11 @@ class Coverage:
     def gaps(self, rows: NDArray[np.intp] | slice = slice(None)) -> Gaps:
         """Of the whole chain, or of the rows of neighbouring expiries."""
         signed, years = self._signed[rows], self._years[rows]
+        first, last = float(years[0]), float(years[-1])
         total, gross, unusable = signed.sum(), np.abs(signed).sum(), self._unusable[rows].sum()
         kinds: dict[str, list[_Gap]] = {}
         for gap in self._found:
-            if years[0] <= gap.years <= years[-1]:
+            if first <= gap.years <= last:
                 kinds.setdefault(gap.what, []).append(gap)
         said = [
             found

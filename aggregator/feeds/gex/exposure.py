@@ -29,7 +29,7 @@ from aggregator.feeds.gex.coverage import (
     is_cut,
     time_left,
 )
-from aggregator.feeds.gex.greeks import greeks
+from aggregator.feeds.gex.greeks import greeks, likely_iv
 from aggregator.feeds.gex.zero_gamma import find_zero_gamma
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import sentences, significant
@@ -75,10 +75,11 @@ def gamma_with_table(
     if not 0 < spot < math.inf or at.tzinfo is None:
         raise AggregatorError("Gamma exposure needs a positive spot, and a time with a zone.")
     contracts = _wanted(chain, symbol, at, max_days)
-    prices = forwards(unexpired(chain, at))
+    prices = forwards(contracts if max_days is None else unexpired(chain, at))
     implied = implied_carry(prices, spot) if carry is None else None
     rate = carry or implied or 0
-    found = greeks(contracts, spot, rate)
+    iv = likely_iv(contracts, spot)
+    found = greeks(contracts, spot, rate, iv)
     is_call, strike, interest = contracts.is_call, contracts.strike, contracts.interest
     exposure = found.gamma * contracts.shares * spot**2 / 100
     usable = ~np.isnan(exposure)
@@ -102,8 +103,8 @@ def gamma_with_table(
         note = sentences(f"{no_interest}, so GEX and its levels are unknown.", spot_warning, scope)
         return structs.replace(state, note=note), partial(table, None)
 
-    is_partial = is_partial or is_cut(contracts, spot, exposure)
-    coverage = None if found.is_useless else Coverage(contracts, spot, exposure, at)
+    is_partial = is_partial or is_cut(contracts, spot, exposure, iv)
+    coverage = None if found.is_useless else Coverage(contracts, spot, exposure, iv, at)
     lacks = coverage.gaps() if coverage else Gaps()
     level_note = None
     if lacks.hides_sign:

@@ -42,6 +42,8 @@ def likely_iv(contracts: Contracts, spot: float) -> Floats:
     iv, away = contracts.iv.copy(), np.abs(contracts.strike - spot)
     for rows in contracts.expiries():
         known = rows[~np.isnan(iv[rows])]
+        if len(known) == len(rows):
+            continue
         usual = median(iv[known[np.argsort(away[known])[:4]]]) if len(known) else USUAL_IV
         iv[rows] = np.where(np.isnan(iv[rows]), usual, iv[rows])
     return iv
@@ -55,9 +57,10 @@ class Greeks(NamedTuple):
     is_useless: bool  # the source's gamma, and there is no IV to do better
 
 
-def greeks(contracts: Contracts, spot: float, carry: float) -> Greeks:
+def greeks(contracts: Contracts, spot: float, carry: float, iv: Floats) -> Greeks:
+    """`iv` is the `likely_iv`."""
     own = curves(contracts, contracts.iv, spot, carry)
-    likely = curves(contracts, likely_iv(contracts, spot), spot, carry)
+    likely = curves(contracts, iv, spot, carry)
     model, stated = own.gamma(spot), contracts.gamma
     shares, has_iv = np.nan_to_num(contracts.shares), ~np.isnan(model)
 
