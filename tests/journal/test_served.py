@@ -69,7 +69,10 @@ async def test_both_clients_and_the_embedded_aggregator_agree(desk):
 
 def test_since_waits_for_a_receipt(desk):
     receipt = desk.bus.publish(Gex(symbol="NDX"), key="NDX")
-    assert "now NDX" in desk.client.snapshot(after=receipt, since=desk.then).markdown
+    assert (
+        "NDX: was no data, now fresh"
+        in desk.client.snapshot(after=receipt, since=desk.then).markdown
+    )
 
 
 def test_the_commands_read_a_time_in_the_aggregators_zone(desk, tmp_path_factory):
