@@ -9,6 +9,7 @@ from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
 from aggregator.demo.chart import bars, chart, price, symbol
+from aggregator.demo.strikes import strikes
 from aggregator.markets.hours import trading_day
 from aggregator.modules import (
     Account,
@@ -172,15 +173,20 @@ def calendar(now: datetime) -> Calendar:
 SIMULATED: dict[str, Callable[[datetime], State]] = {
     state.__name__: state for state in (chart, gex, flow, account, news, calendar)
 }
+TABLES: dict[str, Callable[[datetime], State]] = {
+    "chart": bars,
+    "gex": lambda now: strikes(gex(now), now),
+}
 
 
 def simulate(module: str, updates: str) -> None:
     with Publisher(updates, key_file="") as bus:
-        minute = None
+        tabled = None
         while True:
             now = datetime.now(UTC)
-            if module == "chart" and minute != (minute := int(now.timestamp()) // 60):
-                bus.publish(bars(now))
+            if module in TABLES and (minute := now.replace(second=0, microsecond=0)) != tabled:
+                bus.publish(TABLES[module](minute))
+                tabled = minute
             bus.publish(SIMULATED[module](now))
             if module == "account":
                 for key, state in flat_accounts(now).items():

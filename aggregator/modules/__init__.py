@@ -5,7 +5,7 @@ from aggregator.modules.calendar import Calendar, Event
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.facts import Fact
 from aggregator.modules.fields import State
-from aggregator.modules.figure import Figure, Listed, Rank, Trait
+from aggregator.modules.figure import Figure, Life, Listed, Rank, Trait
 from aggregator.modules.flow import Flow, Trade, UnderlyingFlow
 from aggregator.modules.gex import Gex
 from aggregator.modules.lookup import Desk, Lookup, Source
@@ -13,6 +13,7 @@ from aggregator.modules.module import Module
 from aggregator.modules.news import Headline, News
 from aggregator.modules.panel import Panel, PanelTable
 from aggregator.modules.shape import Footprint, OpeningRange, PriceVolume, Print, Shape, Step
+from aggregator.modules.strikes import Expiry, GammaProfile, ImpliedMove, StrikeGamma, Strikes
 from aggregator.modules.watch import Watch
 from aggregator.modules.writer import View, Writer
 from aggregator.text import number, plain, price
@@ -26,12 +27,16 @@ __all__ = [
     "Desk",
     "EndedDay",
     "Event",
+    "Expiry",
     "Fact",
     "Figure",
     "Flow",
     "Footprint",
+    "GammaProfile",
     "Gex",
     "Headline",
+    "ImpliedMove",
+    "Life",
     "Listed",
     "Lookup",
     "Module",
@@ -49,6 +54,8 @@ __all__ = [
     "Source",
     "State",
     "Step",
+    "StrikeGamma",
+    "Strikes",
     "Trade",
     "Trait",
     "UnderlyingFlow",
