@@ -62,6 +62,16 @@ def moment(at: int) -> datetime:
     return _EPOCH + at * MICROSECOND
 
 
+def period_starts(times: NDArray[np.int64], length: int, origin: int = 0) -> NDArray[np.intp]:
+    """Of times in order, the place of the first in each period that has any."""
+    first, last = ((int(at) - origin) // length for at in (times[0], times[-1]))
+    if last - first > len(times) // 16:
+        numbers = (times - origin) // length
+        return np.flatnonzero(np.append(True, numbers[1:] != numbers[:-1]))
+    # Searching for a few periods is quicker than dividing each time.
+    return np.unique(times.searchsorted(np.arange(first, last + 1) * length + origin))
+
+
 def bar_length(times: NDArray[np.int64]) -> timedelta | None:
     """From times in order. None for bars that do not go by the clock, such as range bars."""
     steps = np.diff(times)

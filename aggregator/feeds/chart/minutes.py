@@ -11,7 +11,15 @@ from typing import Literal
 
 import numpy as np
 
-from aggregator.feeds.chart.batches import MICROSECOND, MINUTE, MINUTE_US, TRADE, Batch, ohlc
+from aggregator.feeds.chart.batches import (
+    MICROSECOND,
+    MINUTE,
+    MINUTE_US,
+    TRADE,
+    Batch,
+    ohlc,
+    period_starts,
+)
 from aggregator.feeds.chart.shape import HALF_HOUR
 from aggregator.feeds.chart.totals import terms
 from aggregator.feeds.chart.volume_profile import MAX_PRICES, ranked
@@ -82,20 +90,21 @@ class MinuteBars:
     def _add(self, rows: Batch) -> None:
         times, length = np.ascontiguousarray(rows["at"]), self._length
         first, high, low, close = ohlc(rows)
-        openings = times // MINUTE_US * 60
+        step = MINUTE_US
+        added = terms(rows)
         if rows.dtype == TRADE:
             high = low = np.ascontiguousarray(high)
-            self._add_profiles(times, high, np.ascontiguousarray(rows["size"]))
+            self._add_profiles(times, high, added[0])
         elif length and length > MINUTE:
-            openings, self.bar_s, self.made_of = times // 1_000_000, length.seconds, "bars"
+            step, self.bar_s, self.made_of = 1_000_000, length.seconds, "bars"
         elif not length or MINUTE % length or (times % (length // MICROSECOND)).any():
             self.made_of = "uneven bars"
         elif self.made_of == "trades":
             self.made_of = "bars"
-        starts = np.flatnonzero(np.append(True, openings[1:] != openings[:-1]))
+        starts = period_starts(times, step)
         counts = np.diff(starts, append=len(rows))
         highs, lows = np.maximum.reduceat(high, starts), np.minimum.reduceat(low, starts)
-        opens = openings[starts]
+        opens = times[starts] // step * step // 1_000_000
         columns = [
             opens,
             opens + self.bar_s,
@@ -104,7 +113,7 @@ class MinuteBars:
             lows,
             close[starts + counts - 1],
         ]
-        columns += list(np.add.reduceat(terms(rows), starts, axis=1))
+        columns += list(np.add.reduceat(added, starts, axis=1))
         if rows.dtype == TRADE:
             for extremes in (highs, lows):
                 places = np.flatnonzero(high == np.repeat(extremes, counts))
@@ -119,13 +128,19 @@ class MinuteBars:
         while start < len(times):
             half = int(times[start]) // HALF_HOUR
             end = int(times.searchsorted((half + 1) * HALF_HOUR))
-            if kept := self._profiles.get(half, (prices[:0], sizes[:0])):
-                self._profiles[half] = _summed(kept, (prices[start:end], sizes[start:end]))
+            new = _by_price(prices[start:end], sizes[start:end])
+            if half in self._profiles:
+                kept = self._profiles[half]
+                new = _summed(kept, new) if kept and new else None
+            self._profiles[half] = new
             start = end
 
 
 def _summed(*parts: Profile) -> Profile | None:
-    prices, sizes = map(np.concatenate, zip(*parts, strict=True))
+    return _by_price(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _by_price(prices: Floats, sizes: Floats) -> Profile | None:
     distinct, ranks = ranked(prices)
     if len(distinct) > MAX_PRICES:
         return None

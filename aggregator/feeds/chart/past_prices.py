@@ -13,6 +13,7 @@ from aggregator.feeds.chart.batches import (
     Batch,
     micros,
     moment,
+    period_starts,
 )
 from aggregator.markets.hours import last_stock_close
 
@@ -46,10 +47,9 @@ class PastPrices:
             times, prices = rows["at"], rows["open"]
         else:
             times, prices = rows["at"] + self._to_close, rows["close"]
-        minutes = times // MINUTE_US
-        ends = np.append(np.flatnonzero(minutes[1:] != minutes[:-1]), -1)
+        ends = np.append(period_starts(times, MINUTE_US)[1:] - 1, -1)
         lasts = zip((times[ends] // 1_000_000).tolist(), prices[ends].tolist(), strict=True)
-        self._minutes.update(zip(minutes[ends].tolist(), lasts, strict=True))
+        self._minutes.update(zip((times[ends] // MINUTE_US).tolist(), lasts, strict=True))
         if len(self._minutes) > _PRUNE_AT:
             self._prune()
 

@@ -7,11 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from aggregator.feeds.chart.batches import DAY_US, TRADE, Batch, micros, moment, ohlc
+from aggregator.feeds.chart.batches import DAY_US, TRADE, Batch, micros, moment, ohlc, period_starts
 from aggregator.feeds.chart.shape import HalfHourBars
 from aggregator.feeds.tables.numbers import Floats
 from aggregator.markets.venues import Market, Stretch, regular_hours
 from aggregator.modules.chart import MAX_BARS
+
+MANY_ROWS = 5_000  # so that it pays to skip those before the last bars
 
 
 @dataclass(eq=False)
@@ -36,14 +38,17 @@ class Ohlcv:
         # Added strictly in order, so that no figure depends on where batches were cut.
         added = terms(rows)
         added[:, 0] += self.sums
-        self.sums = added.cumsum(axis=1)[:, -1].copy()
+        self.sums = added.cumsum(axis=1, out=added)[:, -1].copy()
 
 
 def terms(rows: Batch) -> Floats:
     """Volume, delta, price times volume, and the volume that has no side."""
     if rows.dtype == TRADE:
-        size, side = rows["size"], rows["side"]
-        return np.array([size, size * side, size * rows["price"], size * (side == 0)])
+        found, side = np.empty((4, len(rows))), np.ascontiguousarray(rows["side"])
+        found[0] = rows["size"]
+        for place, factor in enumerate((side, rows["price"], side == 0), 1):
+            np.multiply(found[0], factor, out=found[place])
+        return found
     volume, typical = rows["volume"], (rows["high"] + rows["low"] + rows["close"]) / 3
     return np.array([volume, rows["delta"], volume * typical, np.zeros(len(rows))])
 
@@ -132,6 +137,8 @@ class SessionTotals:
         self._filling = filling
 
     def _add_bars(self, rows: Batch, origin: int) -> None:
+        if rows.dtype == TRADE and len(rows) > MANY_ROWS:
+            rows = rows[period_starts(rows["at"], self._length, origin)[-MAX_BARS - 1 :][0] :]
         openings = rows["at"]
         if rows.dtype == TRADE:
             openings = (openings - origin) // self._length * self._length + origin

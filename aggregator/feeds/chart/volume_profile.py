@@ -26,16 +26,18 @@ _SIDES: dict[float, Literal["buy", "sell"]] = {1: "buy", -1: "sell"}
 
 def ranked(prices: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """The distinct prices in order, and each price's place among them."""
-    if len(prices) > _FEW and np.abs(prices).max() < 1e9:
-        sample = prices[:: len(prices) // 16]
-        scale = next((it for it in SCALES if (np.rint(sample * it) / it == sample).all()), 0)
+    if len(prices) > _FEW and -1e9 < (low := prices.min()) <= (high := prices.max()) < 1e9:
+        sample = prices[:: len(prices) // 8].tolist()
+        scale = next((it for it in SCALES if all(round(p * it) / it == p for p in sample)), 0)
         ticks = np.rint(prices * scale)
-        lowest = ticks.min()
         # Prices on a grid need no sorting.
-        if scale and ticks.max() - lowest < MAX_PRICES and (ticks / scale == prices).all():
-            steps = (ticks - lowest).astype(np.intp)
-            has_traded = np.bincount(steps) > 0
-            return (np.flatnonzero(has_traded) + lowest) / scale, (has_traded.cumsum() - 1)[steps]
+        if scale and (high - low) * scale < MAX_PRICES and (ticks / scale == prices).all():
+            steps, lowest = ticks.astype(np.intp), round(low * scale)
+            steps -= lowest
+            has_traded = np.zeros(round(high * scale) - lowest + 1, bool)
+            has_traded[steps] = True
+            places = (has_traded.cumsum() - 1).take(steps)
+            return (np.flatnonzero(has_traded) + lowest) / scale, places
     distinct = np.unique(prices)
     return distinct, distinct.searchsorted(prices)
 
