@@ -13,7 +13,7 @@ from aggregator.feeds.tables.numbers import Floats
 from aggregator.markets.venues import Market, Stretch, regular_hours
 from aggregator.modules.chart import MAX_BARS
 
-MANY_ROWS = 5_000  # so that it pays to skip those before the last bars
+MANY_ROWS = 5_000  # with fewer, looking for a short cut costs more than it saves
 
 
 @dataclass(eq=False)
@@ -38,7 +38,15 @@ class Ohlcv:
         # Added strictly in order, so that no figure depends on where batches were cut.
         added = terms(rows)
         added[:, 0] += self.sums
-        self.sums = added.cumsum(axis=1, out=added)[:, -1].copy()
+        if len(rows) > MANY_ROWS and rows.dtype == TRADE and _are_whole(added[0], self.sums):
+            self.sums = added.sum(axis=1)  # whole numbers add up alike in any order
+            self.sums[2] = added[2].cumsum()[-1]
+        else:
+            self.sums = added.cumsum(axis=1, out=added)[:, -1].copy()
+
+
+def _are_whole(sizes: Floats, sums: Floats) -> bool:
+    return bool((np.rint(sizes) == sizes).all()) and not (sums[[0, 1, 3]] % 1).any()
 
 
 def terms(rows: Batch) -> Floats:
