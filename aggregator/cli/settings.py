@@ -97,6 +97,7 @@ def load(file: Path, *, remember: bool = True) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise AggregatorError(
             f"{file} is not valid TOML: {error}. A Windows path goes in 'single quotes'."
+            ' A word or a time goes in quotes too, as in "16:10", and a number has no commas.'
         ) from None
     modules = Registry()
     with _mistakes_in(file):
@@ -138,7 +139,7 @@ def _feed(table: Any, file: Path, number: int, modules: Registry) -> Feed | Vend
 
 def _limits(table: Any, file: Path, name: str) -> AccountTable:
     with _mistakes_in(file, table=f'accounts."{name}"'):
-        return msgspec.convert(table, AccountTable)
+        return AccountTable.read(table)
 
 
 def _name(feed: Feed | VendorTable) -> str:

@@ -1,11 +1,16 @@
 """A trading account: its balance, its day, its positions and orders, and its limits."""
 
-from datetime import date
+from datetime import date, time
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from aggregator.modules.fields import Count, Name, NotNegative, Record, State, Time, freeze
+
+Trails = Literal["intraday", "daily", "never"]
+# Why a floor may be higher than we know: where it began is unknown, we were not watching for a
+# time, or open P&L was unknown.
+FloorDoubt = Literal["no_start", "gap", "closed_trades"]
 
 
 class Position(Record, frozen=True, kw_only=True):
@@ -84,6 +89,12 @@ class Account(State, frozen=True, kw_only=True):
     daily_loss_limit: NotNegative | None = None
     drawdown_floor: float | None = None
     drawdown_floor_date: date | None = None  # for one that was typed in, and may have trailed since
+    drawdown: Annotated[float, Meta(gt=0)] | None = None  # the allowance: from a peak to its floor
+    drawdown_trails: Trails | None = None
+    drawdown_stops_at: float | None = None  # the highest that the floor goes
+    floor_at_least: FloorDoubt | None = None  # if set, every room to the floor is "at most"
+    max_contracts: Annotated[float, Meta(gt=0)] | None = None  # at once, with ten micros as one
+    flat_by: Annotated[time, Meta(tz=False)] | None = None  # in the desk's zone
     # When each was first seen passed on this trading day. The aggregator keeps these.
     loss_limit_passed_at: Time | None = None
     floor_passed_at: Time | None = None

@@ -1,15 +1,17 @@
 """What is typed in for accounts, and how it joins what a source states."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence, Set
-from datetime import date, datetime
-from typing import Annotated, Self
+from datetime import date, datetime, time
+from typing import Annotated, Any, Self, get_args
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, convert, structs
 
 from aggregator.feeds.run.inputs import LARGEST, BadOption, Positive, Reading
 from aggregator.markets.hours import trading_day
 from aggregator.modules import Account
+from aggregator.modules.account import Trails
 from aggregator.modules.writer import Entry
 from aggregator.text import plain
 
@@ -21,6 +23,13 @@ PRACTICE_NAME = re.compile(
     r"|D[FU][A-Z]?\d{3,}[A-Z]?"  # Interactive Brokers
     r"|PRAC-.+|PRACTICE[A-Z]{3}\d+"  # Topstep
 )
+
+_RULES = (
+    '"intraday" (it follows the highest balance with open P&L), "daily" (the highest closing'
+    ' balance) or "never"'
+)
+_EXAMPLES = {"drawdown": 2000, "drawdown_stops_at": 50000, "max_contracts": 5}
+_FILLED_IN = ("drawdown", "drawdown_trails", "drawdown_stops_at", "max_contracts", "flat_by")
 
 
 class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -57,11 +66,68 @@ class AccountTable(Limits, frozen=True, kw_only=True):
     """`[accounts.NAME]`. Unlike a limit, `simulated` wins over the source."""
 
     simulated: bool | None = None
+    drawdown: Positive | None = None
+    drawdown_trails: Trails | None = None
+    drawdown_stops_at: Money | None = None
+    max_contracts: Positive | None = None
+    flat_by: Annotated[time, Meta(tz=False)] | None = None
+
+    @classmethod
+    def read(cls, table: Any) -> Self:
+        """From TOML, with a trader's words for the mistakes that a trader makes."""
+        if isinstance(table, dict):
+            if table.get("drawdown_trails", "never") not in get_args(Trails):
+                raise BadOption(f"drawdown_trails is {_RULES}")
+            for name, example in _EXAMPLES.items():
+                value = table.get(name, 1)
+                is_size = name in ("drawdown", "max_contracts")
+                if type(value) not in (int, float) or (is_size and not value > 0):
+                    kind = "a number above 0" if is_size else "a balance"
+                    raise BadOption(
+                        f"{name} is {kind}, with no quotes, commas or $, as in {name} = {example}"
+                    )
+            if "flat_by" in table:
+                table = table | {"flat_by": _time_of_day(table["flat_by"])}
+        return convert(table, cls)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        floor, highest = self.drawdown_floor, self.drawdown_stops_at
+        if self.drawdown_trails is None and (self.drawdown or highest is not None):
+            raise BadOption(f"add drawdown_trails, to say how your firm moves the floor: {_RULES}")
+        if self.drawdown_trails in ("intraday", "daily") and self.drawdown is None:
+            raise BadOption(
+                "add drawdown, to say how far below the highest balance the floor trails,"
+                " as in drawdown = 2000"
+            )
+        if floor is not None and highest is not None and floor > highest:
+            raise BadOption(
+                "drawdown_floor is above drawdown_stops_at, the highest that the floor goes."
+                " Both are balances, as in drawdown_floor = 48000 and drawdown_stops_at = 50000"
+            )
 
     def beneath(self, account: Account) -> Account:
+        given = {
+            name: value
+            for name in _FILLED_IN
+            if (value := getattr(self, name)) is not None and getattr(account, name) is None
+        }
         if self.simulated is not None:
-            account = structs.replace(account, simulated=self.simulated)
-        return super().beneath(account)
+            given["simulated"] = self.simulated
+        return super().beneath(structs.replace(account, **given) if given else account)
+
+
+def _time_of_day(value: object) -> time:
+    """A bare "4:10" is refused, since it would be taken for the night."""
+    if isinstance(value, time):
+        return value
+    text = value.upper().replace(" ", "") if isinstance(value, str) else ""
+    for layout in ("%H:%M", "%H:%M:%S") if text[2:3] == ":" and "M" not in text else ("%I:%M%p",):
+        with contextlib.suppress(ValueError):
+            return time(*datetime.strptime(text, layout).timetuple()[3:6])
+    raise BadOption(
+        'flat_by is a time of day in the desk\'s zone, as in flat_by = "16:10" or "4:10 PM"'
+    )
 
 
 class AccountTables:
