@@ -13,7 +13,15 @@ from msgspec import Raw, Struct, structs
 from aggregator.clock import DEFAULT_ZONE, Clock, time_zone
 from aggregator.core.condition import condition
 from aggregator.core.updates import UNREADABLE, encode
-from aggregator.core.wire import Detail, FactData, Problem, PublisherStatus, SnapshotData, TopicData
+from aggregator.core.wire import (
+    AttentionItem,
+    Detail,
+    FactData,
+    Problem,
+    PublisherStatus,
+    SnapshotData,
+    TopicData,
+)
 from aggregator.errors import AggregatorError
 from aggregator.modules.basis import Basis
 from aggregator.modules.facts import Fact, Written
@@ -47,6 +55,7 @@ class Snapshot(Struct, frozen=True):
     tz: str | None = None
     detail: Detail = "full"
     past: bool = False
+    attention: tuple[AttentionItem, ...] = ()
 
     def zone(self) -> tzinfo:
         """That of the Markdown's times. UTC where it is not known."""
@@ -128,7 +137,15 @@ def _zone_at(local: str, name: str, utc: str) -> tzinfo:
 def from_wire(wire: SnapshotData[Raw], modules: Registry) -> Snapshot:
     topics, problems = _Topics(wire.topics, modules), FrozenDict(wire.problems)
     return Snapshot(
-        wire.id, wire.taken_at, wire.markdown, topics, problems, wire.tz, wire.detail, wire.past
+        wire.id,
+        wire.taken_at,
+        wire.markdown,
+        topics,
+        problems,
+        wire.tz,
+        wire.detail,
+        wire.past,
+        wire.attention,
     )
 
 

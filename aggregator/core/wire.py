@@ -82,6 +82,26 @@ class Problem(Struct, frozen=True):
     since: Time
 
 
+class AttentionItem(Struct, frozen=True, gc=False):
+    """One line of `## Attention`. `topic` is the first of `topics`."""
+
+    kind: str
+    topic: str
+    text: str  # the line, without its dash
+    id: str = ""  # the same while only amounts change
+    topics: tuple[str, ...] = ()  # several where copied accounts share the line
+    summary: str = ""  # what it is, with no amount and no name
+
+
+class BegunItem(Struct, frozen=True):
+    """An item that has held for five seconds, until it has been clear for thirty."""
+
+    id: str  # of this occurrence: the same until it ends, whichever copies join or leave it
+    began_at: Time
+    holds: bool  # false while it is clear, and has not yet ended
+    item: AttentionItem  # as it was last seen
+
+
 class SnapshotData(Struct, Generic[T]):
     """What was known at one instant, as Markdown and as data."""
 
@@ -93,6 +113,7 @@ class SnapshotData(Struct, Generic[T]):
     tz: str | None = None  # the zone of the Markdown's times, where it has a name
     detail: Detail = "full"
     past: bool = False  # from the journal
+    attention: tuple[AttentionItem, ...] = ()  # the worst first
 
 
 class FactData(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -176,6 +197,7 @@ class Status(Struct, frozen=True):
     modules: dict[str, str] = {}  # each one's heading, in the order of the sections
     tz: str | None = None  # the zone that snapshots show times in, where it has a name
     journal: JournalStatus | None = None
+    attention: tuple[BegunItem, ...] = ()  # in the order that they began
 
 
 class HeldTopic(Struct, omit_defaults=True):
