@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from typing import Any
 
@@ -10,12 +10,13 @@ from msgspec import Raw
 
 from aggregator import text
 from aggregator.clock import Clock
-from aggregator.core import notices
+from aggregator.core import attention, notices
+from aggregator.core.attention import Raised
 from aggregator.core.condition import condition
 from aggregator.core.store import Report, Store
 from aggregator.core.topic import ModuleTopics, Topic
 from aggregator.core.updates import split_topic
-from aggregator.core.wire import Detail, SnapshotData, TopicData
+from aggregator.core.wire import AttentionItem, Detail, SnapshotData, TopicData
 from aggregator.modules.basis import Basis
 from aggregator.modules.writer import Entry, Line, Reading, UncutWriter, Writer
 
@@ -31,7 +32,8 @@ class _Section:
     readings: list[Reading]
     written: float
     expires: float
-    lines: list[Line]
+    lines: list[Line] = field(default_factory=list)
+    concerns: list[Raised] = field(default_factory=list)  # instead, for a module's attention
 
 
 class Composer:
@@ -47,6 +49,9 @@ class Composer:
         self._run_id = run_id
         self._sections: dict[tuple[ModuleTopics, bool], _Section] = {}  # in full, and brief
         self._everything = [(store.groups[name], None) for name in store.modules.sections]
+        self._attending = [group for group, _ in self._everything if group.module.attention]
+        self._attended: dict[ModuleTopics, _Section] = {}
+        self._attention: tuple[tuple[AttentionItem, ...], str] | None = None  # of all topics
         self._by_type = {group.module.state_type: group for group in store.groups.values()}
         self._entries: dict[ModuleTopics, tuple[tuple[int, date], list[Entry[Any]]]] = {}
         # Of the snapshot being taken: its topics, and the failing ones that no section has shown.
@@ -99,21 +104,29 @@ class Composer:
             head += notices.failures(list(self._unshown), self._zone, now)
         self.count += 1
         blocks = ["\n".join(head), *sections.values()]
+        items, section = self._attention_of(only, now)
+        if section:
+            blocks.append(section)
         if self.appendix and (appendix := self.appendix(topics, now)):
             blocks.append(appendix)
         markdown = "\n\n".join(blocks) + "\n"
         name = f"{self._run_id}-{self.count}"
         data = SnapshotData(name, now.at, markdown, topics, problems, self.tz, detail or "full")
-        data.past = bool(self.past_title)
+        data.past, data.attention = bool(self.past_title), items
         return data, list(sections)
 
-    def prepare(self, now: Clock) -> None:
-        """Writes the sections that have changed, in the detail last asked for, ahead of time."""
+    def prepare(self, now: Clock) -> list[Raised]:
+        """Writes the sections that have changed, in the detail last asked for, ahead of time.
+
+        It gives all that needs attention now.
+        """
         self._data, self._is_uncut = {}, False
         for group, _ in self._everything:
             self._data_of(group, now)
             with contextlib.suppress(Exception):  # a snapshot reports it
                 self._cached(group, now)
+        self._attend(now)
+        return self._concerns()
 
     def frozen(self, now: Clock) -> dict[type, list[Entry[Any]]]:
         """Every topic with data, tables too, for another thread to read."""
@@ -170,8 +183,60 @@ class Composer:
                 section.others[other] = other.version
         return True
 
-    def _write(self, group: ModuleTopics, topics: Collection[Topic], now: Clock) -> _Section:
-        others = {}
+    def _attention_of(
+        self, only: Sequence[str] | None, now: Clock
+    ) -> tuple[tuple[AttentionItem, ...], str]:
+        """Always worked out from every topic, since accounts are held against each other."""
+        self._attend(now)
+        if only is None and self._attention:
+            return self._attention
+        concerns = self._concerns()
+        if only is not None:
+            concerns = attention.asked_for(concerns, only)
+        items = attention.items_of(concerns)
+        found = items, attention.section_of(items)
+        if only is None:
+            self._attention = found
+        return found
+
+    def _concerns(self) -> list[Raised]:
+        return [it for section in self._attended.values() for it in section.concerns]
+
+    def _attend(self, now: Clock) -> None:
+        for group in self._attending:
+            self._data_of(group, now)
+            known = self._attended.get(group)
+            with contextlib.suppress(Exception):  # working it out again reports the fault
+                if known and known.version == group.version and self._holds(known, now):
+                    continue
+            self._attended[group], self._attention = self._raise(group, now), None
+
+    def _raise(self, group: ModuleTopics, now: Clock) -> _Section:
+        module, concerns = group.module, []
+        out, others = self._writer(Writer, now)
+        out.is_brief = False  # both forms share it
+        assert module.attention is not None
+        try:
+            entries = self._entries_of(group, now)
+            for concern in module.attention(entries, out) if entries else ():
+                concerns.append(attention.raised(concern, module, out))
+        except Exception as error:  # the desk must not look quiet for it
+            self._report(
+                "error", "attention.failed", module=module.name, error=type(error).__name__
+            )
+            concerns.append(attention.unavailable(module))
+        expires = min(out.expiries)
+        section = _Section(group.version, others, out.readings, now.wall, expires, [], concerns)
+        self._keep(group, "attention", out)
+        return section
+
+    def _keep(self, group: ModuleTopics, keeper: str, out: Writer) -> None:
+        for name, amend in out.kept.items():
+            self._store.keep(group.topics[name], keeper, amend)
+
+    def _writer(self, kind: type[Writer], now: Clock) -> tuple[Writer, dict[ModuleTopics, int]]:
+        """With the versions of the modules that it comes to read."""
+        others: dict[ModuleTopics, int] = {}
 
         def held(state_type: type) -> list[Entry[Any]]:
             other = self._by_type[state_type]
@@ -179,8 +244,11 @@ class Composer:
             others[other] = other.version
             return entries
 
-        module, writer = group.module, UncutWriter if self._is_uncut else Writer
-        out = writer(self._zone, now, held, self._is_brief)
+        return kind(self._zone, now, held, self._is_brief), others
+
+    def _write(self, group: ModuleTopics, topics: Collection[Topic], now: Clock) -> _Section:
+        module = group.module
+        out, others = self._writer(UncutWriter if self._is_uncut else Writer, now)
         names = {topic.name for topic in topics}
         entries = [entry for entry in self._entries_of(group, now) if entry.topic in names]
         lines = list(module.section(entries, out))
@@ -194,8 +262,7 @@ class Composer:
         if lines:
             lines = _join_strings([f"## {module.heading}", *lines])
         section = _Section(group.version, others, out.readings, now.wall, min(out.expiries), lines)
-        for name, amend in out.kept.items():
-            self._store.keep(group.topics[name], amend)
+        self._keep(group, "section", out)
         return section
 
     def _data_of(self, group: ModuleTopics, now: Clock) -> Topics:

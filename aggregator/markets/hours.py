@@ -56,6 +56,12 @@ def trading_day_ends(at: datetime) -> datetime:
     return datetime.combine(trading_day(at), CME_OPEN, CHICAGO)
 
 
+def next_cme_open(at: datetime) -> datetime:
+    """The next 17:00 in Chicago, on whatever day."""
+    local = _bounded(at).astimezone(CHICAGO)
+    return datetime.combine(local.date() + DAY * (local.time() >= CME_OPEN), CME_OPEN, CHICAGO)
+
+
 def is_jobs_friday(day: date) -> bool:
     """A Good Friday on which CME opens for that morning's jobs report."""
     return day.day <= 7 and _holiday(day) == "Good Friday"

@@ -13,6 +13,7 @@ _FULL_SIZE = {
     "MES": "ES", "MNQ": "NQ", "M2K": "RTY", "MYM": "YM", "MCL": "CL", "MNG": "NG", "MGC": "GC",
     "SIL": "SI", "MHG": "HG", "M6A": "6A", "M6B": "6B", "M6E": "6E", "MBT": "BTC", "MET": "ETH",
 }  # fmt: skip
+_OTHER_MICROS = ("MCD", "MJY", "MSF", "MZC", "MZW", "MZS", "MZM", "MZL", "1OZ")
 _BACK_MONTH = re.compile(r"(?i)[2-9]!$|\.[cnv]\.[1-9]\d*$")
 
 
@@ -45,6 +46,10 @@ def is_same_contract(one: str, other: str) -> bool:
 def full_size(symbol: str) -> str:
     """The product, with a micro as the one whose price it shares."""
     return _FULL_SIZE.get(root(symbol), root(symbol))
+
+
+def is_micro(symbol: str) -> bool:
+    return root(symbol) in _FULL_SIZE or root(symbol) in _OTHER_MICROS
 
 
 def known_point_value(symbol: str) -> float | None:

@@ -186,3 +186,14 @@ def markets_of(symbol: str, exchange: str = "") -> tuple[Market | None, ...]:
     if not exchange and _TICKER.fullmatch(symbol):
         return STOCKS, UNKNOWN_FUTURES, None
     return UNKNOWN_FUTURES, None
+
+
+def held_in(symbol: str, price: float | None, point_value: float | None) -> Market | None:
+    """A position's market, with the early closes that we know. None as for `markets_of`."""
+    market, known = markets_of(symbol)[0], PRODUCTS.get(root(symbol))
+    if known and symbol.strip().upper() in SHARED_NAMES:
+        is_stock = point_value != known.point_value if point_value else is_the_stock(symbol, price)
+        market = STOCKS if is_stock else futures_market(symbol)
+    if market is CME and known and known.group == "equities":
+        return CME._replace(hours=hours.cme_hours)
+    return market

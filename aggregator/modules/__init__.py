@@ -1,6 +1,7 @@
 """The trading modules, and what a module of one's own is made of."""
 
 from aggregator.modules.account import Account, DayLow, EndedDay, Order, Position, RoundTrip
+from aggregator.modules.attention import Concern, Kind
 from aggregator.modules.calendar import Calendar, Event
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.facts import Fact
@@ -22,6 +23,7 @@ __all__ = [
     "Bar",
     "Calendar",
     "Chart",
+    "Concern",
     "DayLow",
     "Desk",
     "EndedDay",
@@ -32,6 +34,7 @@ __all__ = [
     "Footprint",
     "Gex",
     "Headline",
+    "Kind",
     "Listed",
     "Lookup",
     "Module",

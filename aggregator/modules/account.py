@@ -35,6 +35,8 @@ class Order(Record, frozen=True, kw_only=True):
     stop_price: float | None = None
     is_waiting: bool | None = None  # for another order to fill, so it covers nothing yet
     is_changing: bool | None = None  # a change or a cancel is pending, so it may not stand as is
+    # Whether it was the stop or target of a position that has closed. The aggregator keeps this.
+    is_left_over: bool | None = None
 
 
 class RoundTrip(Record, frozen=True, kw_only=True):

@@ -174,6 +174,14 @@ UNCOVERED = Figure(
     "position/*/uncovered", "Size with no stop", "contracts", names="~stop contracts"
 )
 
+CONTRACTS_HELD = Figure(
+    "contracts_held", "Contracts held, with ten micros as one", "contracts", names="~contracts"
+)
+MAX_CONTRACTS = Figure(
+    "max_contracts", "Most contracts allowed", "contracts", names="~limit contracts | ~contracts"
+)
+FLAT_BY = Figure("flat_by", "To be flat by")
+
 ORDERS = Figure("orders", "Working orders", "orders", names="~order several ; open")
 ORDER_KIND = Figure("order/*/kind", "Order")
 ORDER_SIZE = Figure(

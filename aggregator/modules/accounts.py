@@ -5,6 +5,7 @@ from datetime import datetime
 
 from aggregator.modules import account_figures as figures
 from aggregator.modules.account import Account
+from aggregator.modules.account_attention import attention
 from aggregator.modules.account_lines import Trades, account_lines
 from aggregator.modules.account_table import table
 from aggregator.modules.basis import combined
@@ -194,6 +195,7 @@ MODULE = Module(
     Account,
     15 * 60,
     section=_write,
+    attention=attention,
     lists=figures.LISTS,
     feed=FeedRules(
         reader="aggregator.feeds.account.reader:read_account",

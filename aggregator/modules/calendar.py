@@ -5,6 +5,7 @@ from datetime import datetime, time, timedelta
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from aggregator.modules.basis import Basis
 from aggregator.modules.chart import Chart
 from aggregator.modules.fields import Name, Record, State, Time, freeze
 from aggregator.modules.figure import Figure, Listed, Rank, Trait
@@ -62,11 +63,31 @@ def _merge(entries: Sequence[Entry[Calendar]], out: Writer) -> list[_Listed]:
         for event in entry.state.events:
             at = datetime.combine(event.at.date(), time(), out.zone) if event.all_day else event.at
             start = at.timestamp()
-            identity = (event.title.strip().casefold(), start, (event.currency or "").upper())
+            identity = _identity(event, start)
             earlier = distinct.get(identity)
             if earlier is None or (event.actual and not earlier.event.actual):
                 distinct[identity] = _Listed(start, event, entry)
     return sorted(distinct.values(), key=lambda listed: listed.start)
+
+
+def _identity(event: Event, start: float) -> tuple[str, float, str]:
+    return event.title.strip().casefold(), start, (event.currency or "").upper()
+
+
+class Release(NamedTuple):
+    event: Event
+    basis: Basis
+
+
+def releases_after(entries: Sequence[Entry[Calendar]], wall: float) -> list[Release]:
+    """The high-impact ones with a time of day, the soonest first. A fresh feed's entry wins."""
+    distinct: dict[object, Release] = {}
+    for entry in sorted(entries, key=lambda it: it.basis.condition != "fresh"):
+        for event in entry.state.events:
+            if event.impact == "high" and not event.all_day and event.at.timestamp() > wall:
+                identity = _identity(event, event.at.timestamp()), entry.basis.simulated
+                distinct.setdefault(identity, Release(event, entry.basis))
+    return sorted(distinct.values(), key=lambda it: it.event.at)
 
 
 def _upcoming_and_released(events: list[_Listed], out: Writer) -> tuple[list[_Listed], ...]:

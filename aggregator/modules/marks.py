@@ -25,14 +25,11 @@ def mark(
     charts: Sequence[Entry[Chart]], position: Position, account: Basis, pnl_at: datetime
 ) -> Mark | str:
     """Or why there is none. `pnl_at` is when the source's own open P&L was true."""
-    is_stated = position.unrealized_pnl is not None
     usable, why_not = [], "there is no fresh chart of it"
     for chart in charts:
         symbol, price, basis = chart.state.symbol, chart.state.last_price, chart.basis
-        if price is None or (is_stated and basis.as_of - pnl_at <= OUTDATES):
-            continue
-        like = likeness(position.symbol, symbol, position.point_value)
-        if not like or (is_stated and like is Likeness.MAYBE) or basis.condition != "fresh":
+        like = _would_value(chart, position, pnl_at)
+        if price is None or not like or basis.condition != "fresh":
             continue
         if not basis.can_inform(account):
             why_not = "its chart is simulated"
@@ -46,6 +43,29 @@ def mark(
     if not usable:
         return why_not
     return max(usable, key=lambda it: (not it.basis.is_approximate, it.basis.as_of))
+
+
+def lost_mark(
+    charts: Sequence[Entry[Chart]], position: Position, account: Basis, pnl_at: datetime
+) -> Mark | None:
+    """The latest price that would value the position if its chart were fresh."""
+    lost = [
+        Mark(chart.state.symbol, chart.state.last_price, chart.basis)
+        for chart in charts
+        if chart.state.last_price is not None
+        and chart.basis.condition != "fresh"
+        and chart.basis.can_inform(account)
+        and _would_value(chart, position, pnl_at)
+    ]
+    return max(lost, key=lambda it: it.basis.as_of, default=None)
+
+
+def _would_value(chart: Entry[Chart], position: Position, pnl_at: datetime) -> Likeness | None:
+    is_stated = position.unrealized_pnl is not None
+    if is_stated and chart.basis.as_of - pnl_at <= OUTDATES:
+        return None
+    like = likeness(position.symbol, chart.state.symbol, position.point_value)
+    return None if is_stated and like is Likeness.MAYBE else like
 
 
 def prior_close(charts: Sequence[Entry[Chart]], position: Position, account: Basis) -> Mark | None:

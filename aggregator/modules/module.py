@@ -1,11 +1,13 @@
 """What a module is: a state type, the function that writes it, and how feeds treat it."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, Literal
 
 from aggregator.errors import AggregatorError
+from aggregator.modules.attention import Attention
 from aggregator.modules.facts import Fact, Written
 from aggregator.modules.fields import State
 from aggregator.modules.figure import Figure, Listed
@@ -54,6 +56,7 @@ class Module(Generic[S]):
     tells_any_update: bool = False  # as a change, even if no figure differs
     when_blank: str | None = None  # only for a section that is always shown
     feed: FeedRules = FeedRules()
+    attention: Attention[S] | None = None  # what stands out, from all of its keys with data
     lookups: Sequence[Lookup[Any]] = ()
     keeps: Keeps[S, Any] | None = None
     # A table is the bulk behind another module's topic, under the same key and from the same
@@ -100,6 +103,13 @@ class Module(Generic[S]):
             out.written.clear()
             for entry in entries:
                 out.of(entry).record(_UNAVAILABLE, f"could not be listed ({type(error).__name__})")
+        if self.attention:
+            count = len(out.written)
+            with contextlib.suppress(Exception):  # the snapshot's `attention` says that it failed
+                list(self.attention(entries, out))
+            known = {(it.fact.topic, it.fact.id) for it in out.written[:count]}
+            added = {(it.fact.topic, it.fact.id): it for it in out.written[count:]}
+            out.written[count:] = [it for key, it in added.items() if key not in known]
         view.expire_at(min(out.expiries))
         return out.written
 
