@@ -302,7 +302,7 @@ class Aggregator:
         """This is also when a section sees what it must keep, such as a limit that is passed."""
         if now.steady >= self._next_prepare:
             began = time.perf_counter()
-            self._core.composer.prepare(now)
+            self._core.prepare(now)
             took_s = time.perf_counter() - began
             self._next_prepare = now.steady + max(PREPARE_EVERY_S, took_s / PREPARE_SHARE)
 

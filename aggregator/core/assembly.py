@@ -8,6 +8,7 @@ from typing import get_args
 from msgspec import Raw, json, structs
 
 from aggregator.clock import DEFAULT_ZONE, Clock, time_zone
+from aggregator.core.attention_hold import AttentionHold
 from aggregator.core.composer import Composer
 from aggregator.core.outgoing import checked
 from aggregator.core.requests import Responder
@@ -31,8 +32,16 @@ class Core:
         run_id: str | None = None,
     ) -> None:
         self.store = Store(modules, report, stale_after_s)
-        self.composer = Composer(self.store, zone, report, run_id or os.urandom(4).hex())
-        self.responder = Responder(self.store, self.composer, report, started)
+        run_id = run_id or os.urandom(4).hex()
+        self.composer = Composer(self.store, zone, report, run_id)
+        self._hold = AttentionHold(report, run_id)
+        self.responder = Responder(self.store, self.composer, self._hold, report, started)
+
+    def prepare(self, now: Clock) -> None:
+        """Writes what has changed ahead of requests, and times what needs attention."""
+        concerns = self.composer.prepare(now)
+        if not now.unread_s:  # after a stall, what is held may be behind what has been sent
+            self._hold.observe(concerns, now)
 
     def snapshot(
         self,
@@ -70,7 +79,7 @@ def render(
         raise AggregatorError("`at` needs a time zone.")
 
     def raise_failures(level: str, event: str, /, **fields: object) -> None:
-        if event == "section.failed":
+        if event in ("section.failed", "attention.failed"):
             raise  # a module under test must not fail quietly
         if event == "update.rejected":
             raise AggregatorError("{topic}: {field}: {reason}".format_map(fields))

@@ -187,7 +187,7 @@ class Composer:
         self, only: Sequence[str] | None, now: Clock
     ) -> tuple[tuple[AttentionItem, ...], str]:
         """Always worked out from every topic, since accounts are held against each other."""
-        self._attend(now)
+        self._attend(now, only)
         if only is None and self._attention:
             return self._attention
         concerns = self._concerns()
@@ -202,8 +202,10 @@ class Composer:
     def _concerns(self) -> list[Raised]:
         return [it for section in self._attended.values() for it in section.concerns]
 
-    def _attend(self, now: Clock) -> None:
+    def _attend(self, now: Clock, only: Sequence[str] | None = None) -> None:
         for group in self._attending:
+            if only is not None and not any(it.split("/")[0] == group.module.name for it in only):
+                continue
             self._data_of(group, now)
             known = self._attended.get(group)
             with contextlib.suppress(Exception):  # working it out again reports the fault

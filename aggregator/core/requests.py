@@ -9,6 +9,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from aggregator.clock import Clock
 from aggregator.core import limits
+from aggregator.core.attention_hold import AttentionHold
 from aggregator.core.composer import Composer
 from aggregator.core.holdings import holdings
 from aggregator.core.snapshot import Snapshot
@@ -61,11 +62,14 @@ class _Waiter:
 
 
 class Responder:
-    def __init__(self, store: Store, composer: Composer, report: Report, started: Clock) -> None:
+    def __init__(
+        self, store: Store, composer: Composer, hold: AttentionHold, report: Report, started: Clock
+    ) -> None:
         self.waiting: list[_Waiter] = []
         self.journal: Callable[[], JournalStatus] | None = None
         self._store = store
         self._composer = composer
+        self._hold = hold
         self._report = report
         self._started = started
         self._waiting_bytes = 0
@@ -201,6 +205,7 @@ class Responder:
             modules={name: module.heading for name, module in store.modules.sections.items()},
             tz=self._composer.tz,
             journal=self.journal() if self.journal else None,
+            attention=self._hold.begun(),
         )
 
 

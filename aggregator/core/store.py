@@ -115,9 +115,12 @@ class Store:
             return True
         return parent.held()[1].name != topic.held()[1].name
 
-    def keep(self, topic: Topic, amend: Callable[[Any], Any]) -> None:
-        """The topic's state, and each later one, is held as `amend` gives it."""
-        topic.kept, topic.prepared = amend, None
+    def keep(self, topic: Topic, keeper: str, amend: Callable[[Any], Any]) -> None:
+        """The topic's state, and each later one, is held as each keeper's `amend` gives it."""
+        state, topic.kept[keeper] = topic.held()[0].state, amend
+        if amend(state) == state:
+            return
+        topic.prepared = None
         topic.changed = self.changes = self.changes + 1
         topic.group.version += 1
 

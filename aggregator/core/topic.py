@@ -102,7 +102,7 @@ class Topic:
         self.was_stale, self.had_publisher = False, ""  # in the last snapshot
         self.logged_stale = False
         self.logged_silent = False
-        self.kept: Callable[[Any], Any] | None = None  # adds what its section saw earlier
+        self.kept: dict[str, Callable[[Any], Any]] = {}  # each adds what its module saw earlier
         self.prepared: Held | None = None
 
     def is_blank(self) -> bool:
@@ -136,8 +136,8 @@ class Topic:
             state = update.state
             if group.typed_in and not update.shared:
                 state = group.typed_in.amend(self.key, state)
-            if self.kept:
-                state = self.kept(state)
+            for amend in self.kept.values():
+                state = amend(state)
             self.prepared = Held(state, Raw(json.encode(state)), as_of, wall, steady, threshold)
         return self.prepared, self.holder
 

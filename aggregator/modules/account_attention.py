@@ -36,7 +36,8 @@ def attention(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Concer
     has_real = any(not entry.state.simulated for entry in entries)
     groups = copy_groups(entries) if len(entries) > 1 else []
     group_of = {entry: group for group in groups for entry in group.members}
-    releases = _releases_soon(out)
+    is_in_market = any(it.state.positions or it.state.orders for it in entries)
+    releases = _releases_soon(out) if is_in_market else []
     for entry in entries:
         account, now, name = entry.state, standing(entry, out), _name(entry)
         its = out.of(entry, has_ended=not now.is_current)
@@ -132,7 +133,9 @@ def _rules(account: Account, now: Standing, out: Writer) -> Iterator[Found]:
         futures = [it for it in positions if not _is_a_stock(it)]
         sizes = [abs(it.quantity) / (MICROS if is_micro(it.symbol) else 1) for it in futures]
         if (held := round(sum(sizes), 9)) > account.max_contracts:
-            micros = ", with ten micros as one" if any(is_micro(it.symbol) for it in futures) else ""
+            micros = (
+                ", with ten micros as one" if any(is_micro(it.symbol) for it in futures) else ""
+            )
             text = (
                 f"It holds {out.show(figures.CONTRACTS_HELD, held)} contracts{micros}. The most"
                 f" allowed is {out.show(figures.MAX_CONTRACTS, account.max_contracts)}."
@@ -169,7 +172,9 @@ def _before_releases(
     entry: Entry[Account], now: Standing, releases: list[Release], out: Writer
 ) -> Iterator[Concern]:
     """One line for each time of release, with every account that it finds in the market."""
-    if not (releases and (now.exposures or any(not it.is_waiting for it in entry.state.orders or ()))):
+    if not (
+        releases and (now.exposures or any(not it.is_waiting for it in entry.state.orders or ()))
+    ):
         return
     by_time: dict[float, list[Release]] = {}
     for it in releases:

@@ -13,9 +13,7 @@ THROUGH_TARGET = Kind(
 )
 LEFTOVER_ORDER = Kind("leftover_order", "An order is still working after its position closed.", 30)
 RELEASE_SOON = Kind("release_soon", "A high-impact release is near, with a position or order.", 40)
-OVER_MAX_CONTRACTS = Kind(
-    "over_max_contracts", "An account is over its size limit.", 50
-)
+OVER_MAX_CONTRACTS = Kind("over_max_contracts", "An account is over its size limit.", 50)
 FLAT_BY = Kind("flat_by", "A position is open near or after the time to be flat.", 51)
 OUT_OF_STEP = Kind("out_of_step", "A copied account is out of step.", 60)
 SOURCE_NOT_FRESH = Kind("source_not_fresh", "A source that a position depends on is not fresh.", 70)

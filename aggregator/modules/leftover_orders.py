@@ -105,7 +105,9 @@ def _fits(order: Order, account: Account) -> RoundTrip | None:
     trips = [it for it in account.trades or () if is_its(it.symbol)]
     if not trips or any(it.quantity and is_its(it.symbol) for it in account.positions or ()):
         return None
-    if any(it.is_waiting and it.side != order.side and is_its(it.symbol) for it in account.orders or ()):
+    if any(
+        it.is_waiting and it.side != order.side and is_its(it.symbol) for it in account.orders or ()
+    ):
         return None  # it has a bracket of its own, so it is an entry
     trip = max(trips, key=lambda it: it.closed_at)
     is_opposite = (order.side == "sell") == (trip.quantity > 0)

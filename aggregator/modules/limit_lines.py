@@ -94,3 +94,10 @@ def from_close(now: Standing, out: Writer) -> str:
     if (stopped := now.from_close(now.loss_room_at_stops)) is not None:
         words += f"; {out.show(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, stopped, basis)} at the stops"
     return words
+
+
+def to_floor(account: Account, out: Writer) -> tuple[Writer, str]:
+    if account.floor_at_least:
+        return out.item("", " (at most)"), "at most "
+    typed = account.drawdown_floor_date
+    return out.item("", f" as typed in for {typed}" if typed else ""), ""

@@ -14,11 +14,11 @@ START = datetime(2026, 3, 2, 14, 30, 2, tzinfo=UTC)  # 09:30:02 in New York
 
 
 class Rig:
-    def __init__(self, zone="America/New_York", **stale_after_s):
+    def __init__(self, zone="America/New_York", modules=(), **stale_after_s):
         self.at, self.steady, self.unread_s = START, 1000.0, 0.0
         self.log = []
-        core = Core(Registry(), ZoneInfo(zone), self._report, self.now, stale_after_s, "run")
-        self.store, self.responder = core.store, core.responder
+        core = Core(Registry(modules), ZoneInfo(zone), self._report, self.now, stale_after_s, "run")
+        self.store, self.responder, self.prepare = core.store, core.responder, core.prepare
 
     def _report(self, level, event, /, **fields):
         self.log.append({"event": event, **fields})
