@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from datetime import datetime, tzinfo
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import zmq
@@ -17,6 +18,7 @@ from aggregator.bus import sockets
 from aggregator.bus.authenticator import READER, Authenticator
 from aggregator.bus.background import Background
 from aggregator.bus.client import zoned
+from aggregator.bus.floor_files import FloorFiles
 from aggregator.bus.keys import HANDSHAKE_FAILED, KeySource, own_keys
 from aggregator.bus.listener import Listener
 from aggregator.bus.log import ThrottledLog
@@ -78,6 +80,7 @@ class Aggregator:
         journal_max_mb: float = DEFAULT_MAX_MB,
         trade_days: float | None = None,
         typed_in: Mapping[str, TypedIn] | None = None,  # by module
+        floors: str | PathLike[str] | None = None,  # the folder that keeps trailing floors
     ) -> None:
         self.updates = sockets.updates_address(updates)
         self.snapshots = sockets.snapshots_address(snapshots)
@@ -97,6 +100,7 @@ class Aggregator:
         self._core = core = Core(Registry(modules), zone, log, started, stale_after_s)
         for name, settings in (typed_in or {}).items():
             core.store.groups[name].typed_in = settings
+        self._floor_files = FloorFiles(Path(floors), log) if floors else None
         self._journal = None
         if journal:
             self._journal = Journal(
@@ -132,6 +136,10 @@ class Aggregator:
             raise AggregatorError("This Aggregator is already running.")
         self._loop = asyncio.get_running_loop()
         with contextlib.ExitStack() as stack:
+            if files := self._floor_files:
+                self._core.floors.trails, self._core.floors.save = files.load(), files.save
+                files.start()
+                stack.callback(files.stop)
             self._relay = relay = Relay()
             stack.callback(relay.close)
             context: sockets.Context = zmq.Context()
@@ -282,6 +290,7 @@ class Aggregator:
             self._backlog_until = now.steady + TICK_S
             if gap > LOGGED_STALL_S:
                 self._log("warning", "aggregator.stalled", seconds=round(gap, 1))
+                self._core.floors.sweep(now)  # before any snapshot calls a floor exact
         self._awake = now.steady
         if now.steady < self._backlog_until:
             now = structs.replace(now, unread_s=now.steady - self._stalled_at)
@@ -390,9 +399,12 @@ class Aggregator:
                 self._release()
                 if not now.unread_s:
                     self._store.sweep(now)
+                    self._core.floors.sweep(now)
                     self._prepare(now)
                 if self._journal:
                     self._journal.tick(now)
+                if self._floor_files:
+                    self._floor_files.tick()
                 self._report_connections()
                 self._log.tick(now.steady)
             finally:

@@ -10,6 +10,7 @@ from aggregator.children import child_process
 from aggregator.cli.chat import PORT, serve_page
 from aggregator.cli.options import env_option
 from aggregator.cli.settings import Settings, with_settings
+from aggregator.data_folder import data_folder
 from aggregator.errors import AggregatorError, missing_extra
 from aggregator.feeds.run.limits import AccountTables
 from aggregator.modules.registry import Registry
@@ -86,6 +87,7 @@ async def _serve(settings: Settings, chat_port: int | None, log_file: str | None
         trade_days=settings.trade_days,
         journal_max_mb=settings.journal_max_mb,
         typed_in={"account": AccountTables(settings.accounts)},
+        floors=data_folder() / "floors",
     ) as aggregator:
         # The addresses as bound, and the aggregator's own key, which it always allows.
         effective = msgspec.structs.replace(

@@ -9,6 +9,7 @@ from msgspec import Raw, json, structs
 
 from aggregator.clock import DEFAULT_ZONE, Clock, time_zone
 from aggregator.core.composer import Composer
+from aggregator.core.floors import Floors
 from aggregator.core.outgoing import checked
 from aggregator.core.requests import Responder
 from aggregator.core.snapshot import Snapshot, from_wire
@@ -31,6 +32,7 @@ class Core:
         run_id: str | None = None,
     ) -> None:
         self.store = Store(modules, report, stale_after_s)
+        self.floors = Floors(self.store)
         self.composer = Composer(self.store, zone, report, run_id or os.urandom(4).hex())
         self.responder = Responder(self.store, self.composer, report, started)
 

@@ -117,7 +117,12 @@ class Store:
 
     def keep(self, topic: Topic, amend: Callable[[Any], Any]) -> None:
         """The topic's state, and each later one, is held as `amend` gives it."""
-        topic.kept, topic.prepared = amend, None
+        topic.kept = amend
+        self.renew(topic)
+
+    def renew(self, topic: Topic) -> None:
+        """After a change to what is added to its state."""
+        topic.prepared = None
         topic.changed = self.changes = self.changes + 1
         topic.group.version += 1
 
@@ -161,7 +166,7 @@ class Store:
             topic.rejection = None
             topic.group.version += 1
         if topic.holder is publisher or self._outranks(topic, publisher, update, now, True):
-            self._hold(topic, publisher, update, len(payload))
+            self._hold(topic, publisher, update, len(payload), now)
         if now.steady >= publisher.next_audit:
             self._audit(topic, publisher, payload, now)
 
@@ -181,7 +186,7 @@ class Store:
         is_live = publisher.status(now) == "connected"
         if topic.holder is not publisher and self._outranks(topic, publisher, update, now, is_live):
             self._check_room(topic, update, size)
-            self._hold(topic, publisher, update, size)
+            self._hold(topic, publisher, update, size, now)
 
     @staticmethod
     def _hear(publisher: TopicPublisher, now: Clock) -> None:
@@ -232,7 +237,7 @@ class Store:
         return False
 
     def _hold(
-        self, topic: Topic, publisher: TopicPublisher, update: Update[Any], size: int
+        self, topic: Topic, publisher: TopicPublisher, update: Update[Any], size: int, now: Clock
     ) -> None:
         if topic.is_shared() and not update.shared:  # nothing of another desk's passes for ours
             self.state_bytes -= topic.size
@@ -269,6 +274,8 @@ class Store:
         topic.size = size
         topic.group.version += 1
         topic.group.reported |= update.state is not UNSET
+        if topic.group.on_hold:
+            topic.group.on_hold(topic, now)
 
     def _set_problem(self, topic: Topic, publisher: TopicPublisher, text: str | None) -> None:
         if text and not topic.problem:

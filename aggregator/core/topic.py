@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Protocol
 
-from msgspec import Raw, json
+from msgspec import Raw, json, structs
 
 from aggregator.clock import Clock
 from aggregator.core.limits import MISSED_HEARTBEATS
@@ -69,6 +69,7 @@ class ModuleTopics:
     version: int = 0  # rises whenever the section's fixed text may have changed
     reported: bool = False
     typed_in: TypedIn | None = None
+    on_hold: Callable[["Topic", Clock], None] | None = None  # for who must miss no state
 
     def data(self, now: Clock) -> dict[str, TopicData[Raw]]:
         """Of the topics that have any. One that has gone stale or silent makes a new version."""
@@ -102,6 +103,7 @@ class Topic:
         self.was_stale, self.had_publisher = False, ""  # in the last snapshot
         self.logged_stale = False
         self.logged_silent = False
+        self.followed: dict[str, Any] | None = None  # the fields of a floor that trails
         self.kept: Callable[[Any], Any] | None = None  # adds what its section saw earlier
         self.prepared: Held | None = None
 
@@ -124,6 +126,13 @@ class Topic:
     def last_heard(self) -> float:
         return max((each.heard for each in self.publishers.values()), default=float("-inf"))
 
+    def stated(self) -> Any:
+        """For a topic with data: its state, with what the settings add."""
+        assert self.update is not None
+        if self.group.typed_in and not self.update.shared:
+            return self.group.typed_in.amend(self.key, self.update.state)
+        return self.update.state
+
     def held(self) -> tuple[Held, TopicPublisher]:
         """For a topic with data. Lazy, since most updates are replaced before anyone asks."""
         update, received, group = self.update, self.received, self.group
@@ -133,9 +142,9 @@ class Topic:
             wall = as_of.timestamp()
             steady = received.steady - max(0.0, received.wall - wall)
             threshold = group.stale_after_s or update.stale_after_s or group.module.stale_after_s
-            state = update.state
-            if group.typed_in and not update.shared:
-                state = group.typed_in.amend(self.key, state)
+            state = self.stated()
+            if self.followed:
+                state = structs.replace(state, **self.followed)
             if self.kept:
                 state = self.kept(state)
             self.prepared = Held(state, Raw(json.encode(state)), as_of, wall, steady, threshold)

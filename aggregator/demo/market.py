@@ -107,6 +107,9 @@ def account(now: datetime) -> Account:
         daily_loss_limit=5_000,
         drawdown_floor=46_500,
         drawdown_floor_date=day - timedelta(days=1),
+        drawdown=5_000,
+        drawdown_trails="intraday",
+        drawdown_stops_at=50_000,
         simulated=True,
     )
 

@@ -9,8 +9,8 @@ from aggregator.modules.fields import Count, Name, NotNegative, Record, State, T
 
 Trails = Literal["intraday", "daily", "never"]
 # Why a floor may be higher than we know: where it began is unknown, we were not watching for a
-# time, or open P&L was unknown.
-FloorDoubt = Literal["no_start", "gap", "closed_trades"]
+# time, open P&L was unknown, or what we had stored of it was damaged.
+FloorDoubt = Literal["no_start", "gap", "closed_trades", "lost"]
 
 
 class Position(Record, frozen=True, kw_only=True):
@@ -93,6 +93,7 @@ class Account(State, frozen=True, kw_only=True):
     drawdown_trails: Trails | None = None
     drawdown_stops_at: float | None = None  # the highest that the floor goes
     floor_at_least: FloorDoubt | None = None  # if set, every room to the floor is "at most"
+    floor_at_open: float | None = None  # of one that we follow: as this trading day began
     max_contracts: Annotated[float, Meta(gt=0)] | None = None  # at once, with ten micros as one
     flat_by: Annotated[time, Meta(tz=False)] | None = None  # in the desk's zone
     # When each was first seen passed on this trading day. The aggregator keeps these.

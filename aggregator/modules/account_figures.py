@@ -92,7 +92,7 @@ SUM_OPEN_PNL = _sum(
 LOSS_LIMIT = _amount(
     "daily_loss_limit", "Daily loss limit", "loss_limit | ~limit ; limit", rank=Rank.OTHER
 )
-FLOOR = _amount("drawdown_floor", "Drawdown floor", "floor ; limit", rank=Rank.OTHER)
+FLOOR = _amount("drawdown_floor", "Drawdown floor{}", "floor ; limit", rank=Rank.OTHER)
 LOSS_ROOM = _amount(
     "loss_room",
     "Room to the daily loss limit",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from aggregator.modules import account_figures as figures
 from aggregator.modules.account import Account
 from aggregator.modules.account_lines import ended_day, of_an_ended_day
-from aggregator.modules.limit_lines import from_close, passed, room_left
+from aggregator.modules.limit_lines import floor_room, from_close, passed, room_left
 from aggregator.modules.said_once import SENTENCE_END, Listed, Said
 from aggregator.modules.section import joined, table_row
 from aggregator.modules.writer import Entry, Line
@@ -48,7 +48,7 @@ def table(rest: list[Listed], detailed: list[Listed], said: Said) -> Iterator[Li
         columns[title] = lambda it: (
             joined(
                 " at ",
-                room_left(figures.FLOOR_ROOM, it.now.floor_room, it.now.floor_basis, it.out),
+                floor_room(it.account, it.now, it.out),
                 len(dates) > 1 and str(it.account.drawdown_floor_date or ""),
             )
             + passed(figures.FLOOR_PASSED, it.now.floor_passed_at, it.out)

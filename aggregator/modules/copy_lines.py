@@ -59,6 +59,11 @@ _TITLES = _ALWAYS | {
     figures.POINT_VALUE: "point value",
     figures.ENDED_PNL: "P&L of the day that ended",
 }
+_BOUNDS = {
+    figures.FLOOR: " at least",
+    figures.FLOOR_ROOM: " at most",
+    figures.FLOOR_ROOM_AT_STOPS: " at most",
+}
 _ORDER = {figure: place for place, figure in enumerate(_TITLES)}
 # For the names, titles and figures of one set of copies. About tokens: each digit is one.
 ROOM, ROOM_FOR_EACH = 115, 44
@@ -155,6 +160,8 @@ def _columns(copies: Sequence[Copy]) -> tuple[list[str], list[_Column]]:
     for place, figure in sorted(enumerate(kinds), key=lambda pair: _ORDER[pair[1]]):
         seen[figure] += 1
         title = _TITLES[figure]
+        if copies[0].listed.account.floor_at_least:
+            title += _BOUNDS.get(figure, "")
         if counts[figure] > 1:
             title = f"{_ordinal(seen[figure])} {title}"
         cells = tuple(it.cells[place][1] for it in copies)

@@ -8,13 +8,44 @@ from aggregator.modules.account import Account
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.figure import Figure
 from aggregator.modules.risk import Standing
-from aggregator.modules.said_once import MAY_BE_HIGHER, Said
+from aggregator.modules.said_once import FLOOR_DOUBTS, MAY_BE_HIGHER, Said
 from aggregator.modules.writer import Writer
+
+_RULES = {"intraday": "trails intraday", "daily": "trails daily", "never": "does not trail"}
 
 
 def room_left(figure: Figure, amount: float | None, basis: Basis | None, out: Writer) -> str:
     shown = out.show(figure, amount, basis)
     return f"{shown} (REACHED)" if amount is not None and amount <= 0 else shown
+
+
+def floor_room(account: Account, now: Standing, out: Writer) -> str:
+    out, at_most = _to_floor(account, out)
+    shown = room_left(figures.FLOOR_ROOM, now.floor_room, now.floor_basis, out)
+    return shown if now.floor_room is None else at_most + shown
+
+
+def _to_floor(account: Account, out: Writer) -> tuple[Writer, str]:
+    """The writer of a room to the floor, and the words that go before the amount."""
+    if account.floor_at_least:
+        return out.item("", " (at most)"), "at most "
+    typed = account.drawdown_floor_date
+    return out.item("", f" as typed in for {typed}" if typed else ""), ""
+
+
+def _floor(account: Account, said: Said, out: Writer) -> str:
+    doubt, typed = account.floor_at_least, account.drawdown_floor_date
+    shown = out.item("", " (at least)" if doubt else "").show(figures.FLOOR, account.drawdown_floor)
+    remarks = [_RULES[account.drawdown_trails]] if account.drawdown_trails else []
+    if typed and not said.floor_date:
+        remarks.append(f"typed in for {out.text(figures.FLOOR_DATE, typed)}")
+        if not said.terms:
+            remarks.append(MAY_BE_HIGHER)
+    if doubt:
+        shown = f"at least {shown}"
+        if not said.terms:
+            remarks.append(FLOOR_DOUBTS[doubt])
+    return f"{shown} ({'; '.join(remarks)})" if remarks else shown
 
 
 def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Iterator[str]:
@@ -33,22 +64,19 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
         words += passed(figures.LOSS_LIMIT_PASSED, now.loss_limit_passed_at, out)
         limit = out.show(figures.LOSS_LIMIT, account.daily_loss_limit)
         yield f"- Daily loss limit: {limit}; {words}"
-    if account.drawdown_floor is None:
-        lacking.append("drawdown floor")
-    else:
-        floor, typed = out.show(figures.FLOOR, account.drawdown_floor), account.drawdown_floor_date
-        if typed and not said.floor_date:
-            caveat = "" if said.terms else f"; {MAY_BE_HIGHER}"
-            floor += f" (typed in for {out.text(figures.FLOOR_DATE, typed)}{caveat})"
-        out = out.item("", f" as typed in for {typed}" if typed else "")
-        left = room_left(figures.FLOOR_ROOM, now.floor_room, now.floor_basis, out)
+    if account.drawdown_floor is not None:
+        floor = _floor(account, said, out)
         needed = "the balance" if account.balance is None else "open P&L"
-        words = _room(now, now.floor_room, left, needed, said)
-        words += _at_stops(
-            now, figures.FLOOR_ROOM_AT_STOPS, now.floor_room_at_stops, now.floor_at_stops_basis, out
-        )
+        words = _room(now, now.floor_room, floor_room(account, now, out), needed, said)
+        its, at_most = _to_floor(account, out)
+        room, basis = now.floor_room_at_stops, now.floor_at_stops_basis
+        words += _at_stops(now, figures.FLOOR_ROOM_AT_STOPS, room, basis, its, at_most)
         words += passed(figures.FLOOR_PASSED, now.floor_passed_at, out)
         yield f"- Drawdown floor: {floor}; {words}"
+    elif account.drawdown_trails:
+        yield "- Drawdown floor: unknown, as the settings give no drawdown_floor to start from"
+    else:
+        lacking.append("drawdown floor")
     if now.exposures and lacking:
         yield f"- {' and '.join(lacking).capitalize()}: not known for this account"
 
@@ -63,13 +91,18 @@ def _room(now: Standing, amount: float | None, shown: str, needed: str, said: Sa
 
 
 def _at_stops(
-    now: Standing, figure: Figure, amount: float | None, basis: Basis | None, out: Writer
+    now: Standing,
+    figure: Figure,
+    amount: float | None,
+    basis: Basis | None,
+    out: Writer,
+    at_most: str = "",
 ) -> str:
     if amount is not None:
         others = " and no other order does" if now.other_orders else ""
         if any(it.order.is_changing for each in now.exposures or () for it in each.stops or ()):
             others += " (but a stop has a change pending)"
-        return f"; {out.show(figure, amount, basis)} if every stop fills{others}"
+        return f"; {at_most}{out.show(figure, amount, basis)} if every stop fills{others}"
     if any(each.uncovered(each.stops or []) for each in now.exposures or ()):
         return "; unknown at the stops, as some size has no known stop"
     return ""

@@ -71,8 +71,10 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
         if floor_room is None or (stated and stated.condition != "fresh"):
             floor_room, floor_basis = as_stated, None
     # A floor that its source states may have trailed, so an earlier low says nothing of it.
-    fixed = to_floor if account.drawdown_floor_date and account.day_pnl is not None else None
-    floor_allowed = None if fixed is None else total([fixed, -(account.day_pnl or 0)])
+    at_open = floor if account.drawdown_floor_date else account.floor_at_open
+    floor_allowed = None
+    if floor is not None and at_open is not None and account.day_pnl is not None:
+        floor_allowed = total([to_floor, floor - at_open, -account.day_pnl])
     passed = [
         _passed_at(account, seen, allowed, out) if is_current else None
         for seen, allowed in (

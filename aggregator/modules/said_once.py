@@ -13,6 +13,12 @@ from aggregator.text import plain
 
 MOST_APART_S = 60  # between accounts that share one line for their age
 MAY_BE_HIGHER = "it may be higher by now, and the room less"
+FLOOR_DOUBTS = {
+    "no_start": "no drawdown_floor was given, so it trails only the highest balance seen",
+    "gap": "it was not watched all the time",
+    "closed_trades": "open P&L was not always seen",
+    "lost": "its saved record was damaged, so earlier peaks are lost",
+}
 
 SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 _AMOUNT = re.compile(r"(?<![\w.,])\d[\d,]*\.\d\d(?!\d|\.\d)")
@@ -91,6 +97,9 @@ def common_lines(listed: Sequence[Listed], said: Said, is_brief: bool) -> Iterat
         yield _age_line([each.entry for each in listed if each.entry in said.age_of], len(listed))
     floors = [it for it in accounts if it.drawdown_floor is not None]
     typed = next((it.drawdown_floor_date for it in floors if it.drawdown_floor_date), None)
+    doubts = [
+        why for it, why in FLOOR_DOUBTS.items() if any(a.floor_at_least == it for a in floors)
+    ]
     has_limits = floors or any(it.daily_loss_limit is not None for it in accounts)
     lists_trades = not is_brief and any(it.trades for it in accounts)
     day = first.trading_day if said.trading_day and not is_brief else None  # it is the current one
@@ -107,6 +116,8 @@ def common_lines(listed: Sequence[Listed], said: Said, is_brief: bool) -> Iterat
         and "It can also hold open positions' costs and partial exits.",
         has_limits and "Room left includes open P&L.",
         typed and f"{which} {MAY_BE_HIGHER}.",
+        bool(doubts)
+        and f'Where a floor is "at least", or its room "at most", {", or ".join(doubts)}.',
         lists_trades and "Only the first account's trades are listed.",
     )
     if said.note:

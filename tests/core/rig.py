@@ -18,7 +18,7 @@ class Rig:
         self.at, self.steady, self.unread_s = START, 1000.0, 0.0
         self.log = []
         core = Core(Registry(), ZoneInfo(zone), self._report, self.now, stale_after_s, "run")
-        self.store, self.responder = core.store, core.responder
+        self.core, self.store, self.responder = core, core.store, core.responder
 
     def _report(self, level, event, /, **fields):
         self.log.append({"event": event, **fields})

@@ -158,6 +158,7 @@ def values(kind):
         inspect.StrType: TEXT,
         inspect.DateTimeType: TIMES,
         inspect.DateType: st.dates() | st.sampled_from([date.min, date.max]),
+        inspect.TimeType: st.times(),
         inspect.BoolType: st.booleans(),
         inspect.NoneType: st.none(),
     }[type(kind)]

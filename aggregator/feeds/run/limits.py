@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Mapping, Sequence, Set
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Self, get_args
 
 from msgspec import Meta, Struct, convert, structs
@@ -124,7 +124,7 @@ def _time_of_day(value: object) -> time:
     text = value.upper().replace(" ", "") if isinstance(value, str) else ""
     for layout in ("%H:%M", "%H:%M:%S") if text[2:3] == ":" and "M" not in text else ("%I:%M%p",):
         with contextlib.suppress(ValueError):
-            return time(*datetime.strptime(text, layout).timetuple()[3:6])
+            return datetime.strptime(text, layout).replace(tzinfo=UTC).time()
     raise BadOption(
         'flat_by is a time of day in the desk\'s zone, as in flat_by = "16:10" or "4:10 PM"'
     )

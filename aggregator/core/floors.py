@@ -1,0 +1,107 @@
+"""Follows each trailing floor through every state that the store takes, asked for or not."""
+
+import copy
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from aggregator.clock import Clock
+from aggregator.core.condition import condition
+from aggregator.core.store import Store
+from aggregator.core.topic import Topic
+from aggregator.markets.hours import trading_day
+from aggregator.modules.account import Account
+from aggregator.modules.basis import Basis
+from aggregator.modules.floor import Trail, is_followed, resumed
+from aggregator.modules.floor_watch import WATCHES, Watch
+from aggregator.modules.writer import Entry
+
+
+@dataclass(slots=True)
+class _Followed:
+    account: Account  # as stated, with the floor at which it starts
+    identity: str
+    watch: Watch | None = None
+
+
+class Floors:
+    def __init__(self, store: Store) -> None:
+        # Whoever keeps trails across a restart sets these. None stands for one that was damaged.
+        self.trails: dict[str, Trail | None] = {}
+        self.save: Callable[[str, Trail], None] | None = None
+        self._saved: dict[str, Trail] = {}
+        self._store = store
+        self._accounts, self._charts = store.groups["account"], store.groups["chart"]
+        self._accounts.on_hold, self._charts.on_hold = self._take_account, self._take_chart
+        self._followed: dict[Topic, _Followed] = {}
+        self._chart_entries: list[Entry[Any]] | None = None  # for one round of looks
+
+    def sweep(self, now: Clock) -> None:
+        """For what time alone changes: a source goes stale, or a day closes."""
+        self._look_at(list(self._followed), now)
+
+    def _take_account(self, topic: Topic, now: Clock) -> None:
+        account = None if topic.update is None or topic.update.shared else topic.stated()
+        if account is None or account.drawdown_trails is None:
+            self._followed.pop(topic, None)
+            topic.followed = None
+            return
+        name = topic.key or account.name or ""
+        # A practice account's values must never move the floor of a real one of the same name.
+        whose = json.dumps([name, account.name or name, account.simulated]).encode()
+        identity, last = hashlib.sha256(whose).hexdigest()[:32], self._followed.get(topic)
+        self._followed[topic] = _Followed(account, identity, last.watch if last else None)
+        self._look_at([topic], now)
+
+    def _take_chart(self, _: Topic, now: Clock) -> None:
+        if self._followed:
+            self._look_at([t for t, it in self._followed.items() if _moves_with_prices(it)], now)
+
+    def _look_at(self, topics: list[Topic], now: Clock) -> None:
+        self._chart_entries = None
+        for topic in topics:
+            if self._accounts.topics.get(topic.name) is not topic:  # it was evicted
+                del self._followed[topic]
+            elif (fields := self._look(topic, self._followed[topic], now)) != topic.followed:
+                topic.followed = fields
+                self._store.renew(topic)
+
+    def _look(self, topic: Topic, it: _Followed, now: Clock) -> dict[str, Any] | None:
+        account, today = it.account, trading_day(now.at)
+        if not is_followed(account, today):
+            it.watch = None
+            return None
+        old = self.trails.get(it.identity)
+        trail = resumed(old, account.name or topic.key, account, now.at, today)
+        if old is None and it.identity in self.trails:
+            trail.doubt = "lost"
+        self.trails[it.identity] = trail
+        if it.watch is None or it.watch.trail is not trail:
+            it.watch = WATCHES[trail.rule](trail)
+        trail.turn_to(today)
+        doubt = it.watch.look(_entry(topic, account, now), now, lambda _: self._charts_at(now))
+        if self.save and trail.rule != "never" and trail != self._saved.get(it.identity):
+            self._saved[it.identity] = saved = copy.copy(trail)
+            self.save(it.identity, saved)
+        return trail.fields(account, doubt)
+
+    def _charts_at(self, now: Clock) -> list[Entry[Any]]:
+        if self._chart_entries is None:
+            self._chart_entries = [
+                _entry(topic, topic.update.state, now)
+                for topic in self._charts.topics.values()
+                if topic.update is not None
+            ]
+        return self._chart_entries
+
+
+def _moves_with_prices(it: _Followed) -> bool:
+    return it.account.drawdown_trails == "intraday" and bool(it.account.positions)
+
+
+def _entry(topic: Topic, state: Any, now: Clock) -> Entry[Any]:
+    data = topic.data(now)
+    basis = Basis(data.as_of, condition(data, topic.problem).verdict, state.simulated)
+    return Entry(topic.name, topic.key, state, basis)
