@@ -3,8 +3,9 @@
 import copy
 import hashlib
 import json
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from aggregator.clock import Clock
@@ -24,6 +25,8 @@ class _Followed:
     account: Account  # as stated, with the floor at which it starts
     identity: str
     watch: Watch | None = None
+    # By chart: the lowest and highest price at which it was valued since the last sweep.
+    valued: dict[Topic, tuple[float, float]] = field(default_factory=dict)
 
 
 class Floors:
@@ -40,6 +43,8 @@ class Floors:
 
     def sweep(self, now: Clock) -> None:
         """For what time alone changes: a source goes stale, or a day closes."""
+        for it in self._followed.values():
+            it.valued.clear()
         self._look_at(list(self._followed), now)
 
     def _take_account(self, topic: Topic, now: Clock) -> None:
@@ -55,9 +60,22 @@ class Floors:
         self._followed[topic] = _Followed(account, identity, last.watch if last else None)
         self._look_at([topic], now)
 
-    def _take_chart(self, _: Topic, now: Clock) -> None:
-        if self._followed:
-            self._look_at([t for t, it in self._followed.items() if _moves_with_prices(it)], now)
+    def _take_chart(self, chart: Topic, now: Clock) -> None:
+        """Ticks come in floods, and most are at a price that can show nothing new."""
+        if not self._followed or chart.update is None:
+            return
+        if (price := chart.update.state.last_price) is None:
+            return
+        moved = {}
+        for topic, it in self._followed.items():
+            if it.watch and it.watch.needs_prices(now):
+                low, high = it.valued.get(chart, (math.inf, -math.inf))
+                if not low <= price <= high:
+                    moved[topic] = min(low, price), max(high, price)
+        self._look_at(list(moved), now)
+        for topic, prices in moved.items():
+            if (each := self._followed.get(topic)) and each.watch and each.watch.has_one_price():
+                each.valued[chart] = prices
 
     def _look_at(self, topics: list[Topic], now: Clock) -> None:
         self._chart_entries = None
@@ -95,10 +113,6 @@ class Floors:
                 if topic.update is not None
             ]
         return self._chart_entries
-
-
-def _moves_with_prices(it: _Followed) -> bool:
-    return it.account.drawdown_trails == "intraday" and bool(it.account.positions)
 
 
 def _entry(topic: Topic, state: Any, now: Clock) -> Entry[Any]:

@@ -12,6 +12,7 @@ from aggregator.markets.hours import CHICAGO, CME_CLOSE, DAY, cme_hours, is_trad
 from aggregator.modules.account import Account, FloorDoubt
 from aggregator.modules.exposure import exposure, stated_basis, total
 from aggregator.modules.floor import Trail, highest
+from aggregator.modules.marks import OUTDATES
 from aggregator.modules.writer import Entry, Held, Writer
 
 LONGEST_BLINK = timedelta(seconds=30)  # between two values, for us to count as watching
@@ -28,6 +29,14 @@ class Watch:
     def look(self, entry: Entry[Account], now: Clock, charts: Held) -> FloorDoubt | None:
         """Moves the trail. Gives any doubt that holds just now, but may yet pass."""
         return None
+
+    def needs_prices(self, now: Clock) -> bool:
+        """Whether a chart's tick can change the account's value."""
+        return False
+
+    def has_one_price(self) -> bool:
+        """Whether the last look valued it from one price, so that none nearer can be a peak."""
+        return False
 
 
 class _Closing(NamedTuple):
@@ -96,6 +105,7 @@ class IntradayWatch(Watch):
         # once a later state shows that there was none.
         self._unsure_since: datetime | None = None
         self._unsure: float | None = None
+        self._prices_from: datetime | None = None
         if trail.was_seen:
             trail.miss("gap")
 
@@ -107,6 +117,7 @@ class IntradayWatch(Watch):
         self._looked_at = now.at
         if self._away_since and not trail.doubt and _market_was_open(self._away_since, now.at):
             trail.miss("gap")
+        self._prices_from = _charts_count_from(entry) if is_fresh else None
         if not is_fresh:
             return None if self._last else "gap"
         if self._last is None:
@@ -125,6 +136,13 @@ class IntradayWatch(Watch):
             return None
         self._unsure = highest(self._unsure, value)
         return "gap" if trail.would_rise(account, self._unsure) else None
+
+    def needs_prices(self, now: Clock) -> bool:
+        return self._prices_from is not None and now.at >= self._prices_from
+
+    def has_one_price(self) -> bool:
+        is_valued = self._unvalued_since is None or self.trail.doubt is not None
+        return is_valued and self._last is not None and len(self._last.state.positions or ()) == 1
 
     def _begin(self, entry: Entry[Account]) -> None:
         """The typed floor still holds only if it is today's, and nothing has been traded today."""
@@ -218,6 +236,16 @@ def _holdings(account: Account) -> _Holdings:
     held = [it for it in account.positions or () if it.quantity]
     positions = frozenset((it.symbol, it.quantity, it.avg_price) for it in held)
     return _Holdings(positions, None if held and account.balance_has_open_pnl else account.balance)
+
+
+def _charts_count_from(entry: Entry[Account]) -> datetime | None:
+    """A chart gives the open P&L that the source does not, or last gave long before."""
+    account = entry.state
+    if not account.positions or account.balance_has_open_pnl:
+        return None
+    if any(it.unrealized_pnl is None for it in account.positions):
+        return datetime.min.replace(tzinfo=UTC)
+    return min(account.pnl_as_of or entry.basis.as_of, entry.basis.as_of) + OUTDATES
 
 
 def _trade_count(account: Account) -> int:

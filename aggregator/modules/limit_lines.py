@@ -8,10 +8,8 @@ from aggregator.modules.account import Account
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.figure import Figure
 from aggregator.modules.risk import Standing
-from aggregator.modules.said_once import FLOOR_DOUBTS, MAY_BE_HIGHER, Said
+from aggregator.modules.said_once import FLOOR_DOUBTS, FLOOR_RULES, MAY_BE_HIGHER, Said
 from aggregator.modules.writer import Writer
-
-_RULES = {"intraday": "trails intraday", "daily": "trails daily", "never": "does not trail"}
 
 
 def room_left(figure: Figure, amount: float | None, basis: Basis | None, out: Writer) -> str:
@@ -36,7 +34,7 @@ def _to_floor(account: Account, out: Writer) -> tuple[Writer, str]:
 def _floor(account: Account, said: Said, out: Writer) -> str:
     doubt, typed = account.floor_at_least, account.drawdown_floor_date
     shown = out.item("", " (at least)" if doubt else "").show(figures.FLOOR, account.drawdown_floor)
-    remarks = [_RULES[account.drawdown_trails]] if account.drawdown_trails else []
+    remarks = [FLOOR_RULES[rule]] if (rule := account.drawdown_trails) and not said.floor_rule else []
     if typed and not said.floor_date:
         remarks.append(f"typed in for {out.text(figures.FLOOR_DATE, typed)}")
         if not said.terms:

@@ -13,6 +13,7 @@ from aggregator.text import plain
 
 MOST_APART_S = 60  # between accounts that share one line for their age
 MAY_BE_HIGHER = "it may be higher by now, and the room less"
+FLOOR_RULES = {"intraday": "trails intraday", "daily": "trails daily", "never": "does not trail"}
 FLOOR_DOUBTS = {
     "no_start": "no drawdown_floor was given, so it trails only the highest balance seen",
     "gap": "it was not watched all the time",
@@ -41,6 +42,7 @@ class Said(NamedTuple):
     currency: bool = False
     trading_day: bool = False
     floor_date: bool = False
+    floor_rule: bool = False
     age_of: frozenset[Entry[Account]] = frozenset()
     note: frozenset[str] = frozenset()  # its sentences, without their amounts
 
@@ -71,6 +73,7 @@ def in_common(listed: Sequence[Listed]) -> Said:
             it.account.trading_day == first.trading_day and it.now.is_current for it in listed
         ),
         floor_date=len(floor_dates) == 1,
+        floor_rule=len({it.drawdown_trails for it in accounts if it.drawdown_floor is not None}) == 1,
         age_of=_of_one_age([each.entry for each in listed]),
         note=frozenset.intersection(*forms),
     )
@@ -100,6 +103,7 @@ def common_lines(listed: Sequence[Listed], said: Said, is_brief: bool) -> Iterat
     doubts = [
         why for it, why in FLOOR_DOUBTS.items() if any(a.floor_at_least == it for a in floors)
     ]
+    rule = floors[0].drawdown_trails if said.floor_rule else None
     has_limits = floors or any(it.daily_loss_limit is not None for it in accounts)
     lists_trades = not is_brief and any(it.trades for it in accounts)
     day = first.trading_day if said.trading_day and not is_brief else None  # it is the current one
@@ -116,6 +120,7 @@ def common_lines(listed: Sequence[Listed], said: Said, is_brief: bool) -> Iterat
         and "It can also hold open positions' costs and partial exits.",
         has_limits and "Room left includes open P&L.",
         typed and f"{which} {MAY_BE_HIGHER}.",
+        rule and f"Each floor {FLOOR_RULES[rule]}.",
         bool(doubts)
         and f'Where a floor is "at least", or its room "at most", {", or ".join(doubts)}.',
         lists_trades and "Only the first account's trades are listed.",

@@ -1,12 +1,16 @@
 """The floor's file, with real aggregators that are killed."""
 
 import json
+import signal
+import sys
+import time
 from datetime import UTC, datetime
 
 import pytest
 
 from aggregator import Aggregator, Publisher
 from aggregator.data_folder import data_folder
+from aggregator.markets.hours import closures
 from aggregator.modules import Account, Chart, Position
 from tests.support import Served, eventually, free_address
 
@@ -88,6 +92,17 @@ def test_a_folder_that_cannot_be_written_is_logged_and_tried_again(config):
         obstacle.unlink()
         served.process.wait_for("floor.save_recovered")
         eventually(lambda: is_saved(50_000))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")
+def test_the_first_snapshot_after_a_suspension_has_the_doubt(config):
+    with Served("--config", config) as served, served.publisher(heartbeat_s=0.5) as bus:
+        assert "at least" not in served.snapshot(after=bus.publish(FLAT, key="A")).markdown
+        served.process.popen.send_signal(signal.SIGSTOP)
+        time.sleep(2.5)
+        served.process.popen.send_signal(signal.SIGCONT)
+        if not any(it.is_closed and "CME" in it.market for it in closures(datetime.now(UTC))[0]):
+            assert "at least 48,000.00" in served.snapshot().markdown
 
 
 def test_a_stop_saves_the_last_peak():

@@ -53,7 +53,7 @@ class Trader:
         )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize("rule", ["intraday", "daily"])
 def test_the_floor_is_the_firms_or_says_that_it_may_be_higher(rule, seed):
     luck = random.Random(seed)

@@ -41,6 +41,14 @@ def test_a_peak_counts_that_was_replaced_within_one_batch():
     )
 
 
+def test_a_price_seen_before_can_be_a_peak_with_two_positions():
+    desk = watched()
+    desk.account(positions=[*long(), {"symbol": "NQH6", "quantity": 1, "avg_price": 20_000}])
+    for symbol, price in [("ES", 6010), ("NQ", 20_000), ("ES", 6000), ("NQ", 20_010), ("ES", 6010)]:
+        desk.rig.send(f"chart/{symbol}", {"symbol": f"{symbol}H6", "last_price": price})
+    assert desk.floor() == (48_700, None)
+
+
 def test_a_floor_that_has_stopped_is_sure_whatever_was_missed():
     desk = watched(drawdown_stops_at=50_100)
     desk.restart()
