@@ -11,7 +11,7 @@ from aggregator.modules.writer import Writer
 from aggregator.text import plain
 
 MAX_LINES = 12
-MAX_OTHERS_NAMED = 3  # on one line
+MAX_NAMES_LENGTH = 48  # of those who share a line. Longer, and they are counted instead
 MAX_TEXT_LENGTH = 600
 
 UNAVAILABLE = Kind("unavailable", "What needs attention could not be worked out.", -1)
@@ -85,17 +85,23 @@ def lines_of(concerns: Iterable[Raised]) -> dict[str, list[Raised]]:
 def item_of(name: str, line: Sequence[Raised]) -> AttentionItem:
     first, *others = line
     text = f"{first.name}: {first.text}"
-    if len(others) > MAX_OTHERS_NAMED:
-        text += f" Likewise {len(others):,} more"
-        if doubted := sum(not it.is_fresh for it in others):
-            text += f", {doubted:,} of them not fresh"
-        if not first.is_simulated and (simulated := sum(it.is_simulated for it in others)):
-            text += f", {simulated:,} of them SIMULATED"
-        text += "."
-    elif others:
-        text += f" Likewise {', '.join(it.name for it in others)}."
+    if others:
+        differ = "" if all(it.text == first.text for it in others) else ", with other details"
+        text += f" Likewise {_names(others, first)}{differ}."
     topics = tuple(it.topic for it in line)
     return AttentionItem(first.kind.name, first.topic, text, name, topics, first.kind.summary)
+
+
+def _names(others: Sequence[Raised], first: Raised) -> str:
+    names = ", ".join(it.name for it in others)
+    if len(others) == 1 or len(names) <= MAX_NAMES_LENGTH:
+        return names
+    words = f"{len(others):,} more"
+    if doubted := sum(not it.is_fresh for it in others):
+        words += f" ({doubted:,} not fresh)"
+    if not first.is_simulated and (simulated := sum(it.is_simulated for it in others)):
+        words += f" ({simulated:,} SIMULATED)"
+    return words
 
 
 def items_of(concerns: Iterable[Raised]) -> tuple[AttentionItem, ...]:

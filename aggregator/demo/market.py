@@ -140,6 +140,31 @@ def flat_accounts(now: datetime) -> dict[str, Account]:
     }
 
 
+def troubled_accounts(now: datetime) -> dict[str, Account]:
+    """By key. Each has something that needs attention."""
+    held, idle, opened = symbol(now), flat_accounts(now)["SIM104"], _minute(now, -5)
+    short = Position(symbol=held, quantity=-3, avg_price=price(opened), opened_at=opened)
+    entry = price(_minute(now, -20))
+    lost = structs.replace(
+        _trip(now, 1, -20, -15), exit_price=entry - BRACKET, pnl=-BRACKET * POINT_VALUE - COSTS
+    )
+    target = Order(symbol=held, side="sell", quantity=1, type="limit", price=entry + BRACKET)
+    return {
+        "SIM106": structs.replace(
+            idle, name="SIM106", positions=(short,), max_contracts=2, daily_loss_limit=5_000,
+            drawdown_floor=45_000,
+        ),
+        "SIM107": structs.replace(
+            idle, name="SIM107", balance=50_000 + lost.pnl, day_pnl=lost.pnl, day_trades=1,
+            trades=(lost,), orders=(structs.replace(target, is_left_over=True),),
+        ),
+    }  # fmt: skip
+
+
+def other_accounts(now: datetime) -> dict[str, Account]:
+    return flat_accounts(now) | troubled_accounts(now)
+
+
 def news(now: datetime) -> News:
     titles = (
         "Index futures hold their range ahead of inflation data",
@@ -183,6 +208,6 @@ def simulate(module: str, updates: str) -> None:
             now = datetime.now(UTC)
             bus.publish(SIMULATED[module](now))
             if module == "account":
-                for key, state in flat_accounts(now).items():
+                for key, state in other_accounts(now).items():
                     bus.publish(state, key=key)
             time.sleep(1)

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import subprocess
 from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
 
 from aggregator.bus.async_client import AsyncSnapshotClient
 from aggregator.bus.server import Aggregator
 from aggregator.children import child_process
 from aggregator.core.snapshot import Snapshot
-from aggregator.demo.market import FLAT_BALANCES, SIMULATED, simulate
+from aggregator.demo.market import SIMULATED, other_accounts, simulate
 from aggregator.errors import AggregatorError
 
 FREE_PORT = "tcp://127.0.0.1:*"
@@ -45,7 +46,8 @@ async def tour(show: Callable[[str], None]) -> AsyncIterator[Aggregator]:
         show((await client.snapshot()).markdown)
 
         publishers = {module: start(module) for module in SIMULATED}
-        await until(lambda snapshot: len(snapshot.topics) == len(SIMULATED) + len(FLAT_BALANCES))
+        topics = len(SIMULATED) + len(other_accounts(datetime.now(UTC)))
+        await until(lambda snapshot: len(snapshot.topics) == topics)
         show("=== 2. Six modules publish, each from a process of its own. ===\n")
         show((await client.snapshot()).markdown)
 

@@ -149,7 +149,7 @@ def _rules(account: Account, now: Standing, out: Writer) -> Iterator[Found]:
             if out.has_passed(begins) and not out.has_passed(ends):
                 out.record(figures.FLAT_BY, due)
                 held_now = first_names([_held(it) for it in positions], 3)
-                text = f"{held_now} is open, and it is to be flat by {out.time_and_distance(due)}."
+                text = f"It is to be flat by {out.time_and_distance(due)}, and holds {held_now}."
                 yield Found(kinds.FLAT_BY, "", text)
                 return
 
