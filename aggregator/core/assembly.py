@@ -32,7 +32,7 @@ class Core:
         run_id: str | None = None,
     ) -> None:
         self.store = Store(modules, report, stale_after_s)
-        self.floors = Floors(self.store)
+        self.floors = Floors(self.store, report)
         self.composer = Composer(self.store, zone, report, run_id or os.urandom(4).hex())
         self.responder = Responder(self.store, self.composer, report, started)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from aggregator.clock import Clock
 from aggregator.core.condition import condition
-from aggregator.core.store import Store
+from aggregator.core.store import Report, Store
 from aggregator.core.topic import Topic
 from aggregator.markets.hours import trading_day
 from aggregator.modules.account import Account
@@ -30,12 +30,12 @@ class _Followed:
 
 
 class Floors:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, report: Report) -> None:
         # Whoever keeps trails across a restart sets these. None stands for one that was damaged.
         self.trails: dict[str, Trail | None] = {}
         self.save: Callable[[str, Trail], None] | None = None
         self._saved: dict[str, Trail] = {}
-        self._store = store
+        self._store, self._report = store, report
         self._accounts, self._charts = store.groups["account"], store.groups["chart"]
         self._accounts.on_hold, self._charts.on_hold = self._take_account, self._take_chart
         self._followed: dict[Topic, _Followed] = {}
@@ -62,9 +62,8 @@ class Floors:
 
     def _take_chart(self, chart: Topic, now: Clock) -> None:
         """Ticks come in floods, and most are at a price that can show nothing new."""
-        if not self._followed or chart.update is None:
-            return
-        if (price := chart.update.state.last_price) is None:
+        state = chart.update.state if self._followed and chart.update else None
+        if not state or (price := state.last_price) is None:
             return
         moved = {}
         for topic, it in self._followed.items():
@@ -99,7 +98,11 @@ class Floors:
         if it.watch is None or it.watch.trail is not trail:
             it.watch = WATCHES[trail.rule](trail)
         trail.turn_to(today)
-        doubt = it.watch.look(_entry(topic, account, now), now, lambda _: self._charts_at(now))
+        try:
+            doubt = it.watch.look(_entry(topic, account, now), now, lambda _: self._charts_at(now))
+        except Exception as error:  # one account's fault must not cost the other updates
+            self._report("error", "floor.failed", topic=topic.name, error=type(error).__name__)
+            trail.miss(doubt := "gap")
         if self.save and trail.rule != "never" and trail != self._saved.get(it.identity):
             self._saved[it.identity] = saved = copy.copy(trail)
             self.save(it.identity, saved)

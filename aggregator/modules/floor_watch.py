@@ -271,7 +271,8 @@ def _opening_balance(entry: Entry[Account]) -> float | None:
     """Of the account's trading day, if it began flat."""
     account, stated = entry.state, stated_basis(entry)
     day = account.trading_day or trading_day(entry.basis.as_of)
-    opened = [it.opened_at for it in (*(account.positions or ()), *(account.trades or ()))]
+    opened = [it.opened_at for it in account.positions or ()]
+    opened += [it.opened_at for it in account.trades or ()]
     if account.carried or any(at and trading_day(at) < day for at in opened):
         return None
     if account.day_pnl is None or (stated and stated.condition != "fresh"):

@@ -34,7 +34,9 @@ def _to_floor(account: Account, out: Writer) -> tuple[Writer, str]:
 def _floor(account: Account, said: Said, out: Writer) -> str:
     doubt, typed = account.floor_at_least, account.drawdown_floor_date
     shown = out.item("", " (at least)" if doubt else "").show(figures.FLOOR, account.drawdown_floor)
-    remarks = [FLOOR_RULES[rule]] if (rule := account.drawdown_trails) and not said.floor_rule else []
+    remarks = (
+        [FLOOR_RULES[rule]] if (rule := account.drawdown_trails) and not said.floor_rule else []
+    )
     if typed and not said.floor_date:
         remarks.append(f"typed in for {out.text(figures.FLOOR_DATE, typed)}")
         if not said.terms:

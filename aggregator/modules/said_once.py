@@ -73,7 +73,8 @@ def in_common(listed: Sequence[Listed]) -> Said:
             it.account.trading_day == first.trading_day and it.now.is_current for it in listed
         ),
         floor_date=len(floor_dates) == 1,
-        floor_rule=len({it.drawdown_trails for it in accounts if it.drawdown_floor is not None}) == 1,
+        floor_rule=len({it.drawdown_trails for it in accounts if it.drawdown_floor is not None})
+        == 1,
         age_of=_of_one_age([each.entry for each in listed]),
         note=frozenset.intersection(*forms),
     )

@@ -115,6 +115,14 @@ def test_a_publisher_that_falls_silent_leaves_a_doubt():
     assert desk.floor() == (48_000, "gap")
 
 
+def test_a_fault_in_valuing_an_account_leaves_a_doubt_and_stops_nothing(monkeypatch):
+    desk = watched()
+    monkeypatch.setattr("aggregator.modules.floor_watch.exposure", lambda *_: 1 / 0)
+    desk.account(positions=long(500))
+    assert desk.floor() == (48_000, "gap")
+    assert desk.rig.events("floor.failed")[0]["error"] == "ZeroDivisionError"
+
+
 def test_another_desks_account_is_not_followed():
     desk = Desk()
     state = {"balance": 55_000, "drawdown": 2000, "drawdown_trails": "intraday", "positions": []}
