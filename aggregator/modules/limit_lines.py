@@ -48,6 +48,17 @@ def _floor(account: Account, said: Said, out: Writer) -> str:
     return f"{shown} ({'; '.join(remarks)})" if remarks else shown
 
 
+def _rule_lines(account: Account, out: Writer) -> Iterator[str]:
+    bound = "" if account.drawdown_trails == "never" else " (at least)"
+    for figure, amount in (
+        (figures.ALLOWANCE, account.drawdown),
+        (figures.FLOOR_STOPS_AT, account.drawdown_stops_at),
+        (figures.FLOOR_AT_OPEN, account.floor_at_open),
+    ):
+        if amount is not None:
+            yield f"- {figure.label.format(bound)}: {out.item('', bound).show(figure, amount)}"
+
+
 def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Iterator[str]:
     lacking = []
     if account.daily_loss_limit is None:
@@ -77,6 +88,8 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
         yield "- Drawdown floor: unknown, as the settings give no drawdown_floor to start from"
     else:
         lacking.append("drawdown floor")
+    if out.room(0):  # the rule's own figures are facts, but no snapshot has room for them
+        yield from _rule_lines(account, out)
     if now.exposures and lacking:
         yield f"- {' and '.join(lacking).capitalize()}: not known for this account"
 

@@ -62,6 +62,7 @@ def test_a_section_alone_confirms_its_main_figures(module):
     figures = check_figures(snapshot.markdown, snapshot)
     confirmed = {it.fact.id for it in figures if it.verdict == "confirmed"}
     fields = {name for name in state.__struct_fields__ if isinstance(getattr(state, name), float)}
+    fields -= {"drawdown", "drawdown_stops_at", "floor_at_open"}  # only a lookup writes these
     assert fields - confirmed <= {"win_rate"}  # the trades' own is shown in its place
 
 

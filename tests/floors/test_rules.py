@@ -313,8 +313,16 @@ def test_every_room_to_such_a_floor_is_at_most(copies, is_flat, detail):
         assert not line.startswith("| A1") or "at most" in line
     labels = {it.id: it.label for it in snapshot.facts() if "floor" in it.id and it.value}
     assert labels.pop("drawdown_floor") == "Drawdown floor (at least)"
+    assert labels.pop("floor_at_open") == "Floor when the day began (at least)"
     assert len(labels) == (1 if is_flat else 2)
     assert all(it.endswith("(at most)") for it in labels.values())
+
+
+def test_the_rules_own_figures_are_in_the_uncut_account_alone():
+    desk = watched(drawdown_stops_at=50_100)
+    uncut = desk.rig.core.snapshot(desk.rig.now, ["account"], is_uncut=True)[0].markdown
+    assert "- Drawdown allowance: 2,000.00\n- Floor stops trailing at: 50,100.00\n" in uncut
+    assert "allowance" not in desk.snapshot().markdown
 
 
 def settings(tmp_path, text):
