@@ -33,7 +33,7 @@ class Core:
         run_id: str | None = None,
     ) -> None:
         self.store = Store(modules, report, stale_after_s)
-        self.floors = Floors(self.store)
+        self.floors = Floors(self.store, report)
         run_id = run_id or os.urandom(4).hex()
         self.composer = Composer(self.store, zone, report, run_id)
         self._hold = AttentionHold(report, run_id)

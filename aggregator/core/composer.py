@@ -113,6 +113,8 @@ class Composer:
         name = f"{self._run_id}-{self.count}"
         data = SnapshotData(name, now.at, markdown, topics, problems, self.tz, detail or "full")
         data.past, data.attention = bool(self.past_title), items
+        if only is not None:
+            data.only = tuple(only)
         return data, list(sections)
 
     def prepare(self, now: Clock) -> list[Raised]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from aggregator.modules.exposure import total
-from aggregator.modules.figure import Figure, Listed, Rank, Trait
+from aggregator.modules.figure import Figure, Life, Listed, Rank, Trait
 from aggregator.text import number, percent, signed
 
 
@@ -93,6 +93,9 @@ LOSS_LIMIT = _amount(
     "daily_loss_limit", "Daily loss limit", "loss_limit | ~limit ; limit", rank=Rank.OTHER
 )
 FLOOR = _amount("drawdown_floor", "Drawdown floor{}", "floor ; limit", rank=Rank.OTHER)
+ALLOWANCE = _amount("drawdown", "Drawdown allowance", "")
+FLOOR_STOPS_AT = _amount("drawdown_stops_at", "Floor stops trailing at", "")
+FLOOR_AT_OPEN = _amount("floor_at_open", "Floor when the day began{}", "")
 LOSS_ROOM = _amount(
     "loss_room",
     "Room to the daily loss limit",
@@ -135,6 +138,8 @@ SIZE = Figure(
     Trait.SIGNED_SIZE,
     names="position | ~size | ~contracts symboled ; size open",
 )
+OPENED = Figure("position/*/opened_at", "Opened at")
+PROTECTION = Figure("position/*/protection", "Protection")
 AVERAGE = Figure(
     "position/*/avg_price", "Average price", "price", names="entry | ~position ; buy sell open"
 )
@@ -291,8 +296,22 @@ LISTS = (
         "opened",
         "closed",
         "changed",
-        {"side": "", "quantity": "position", "avg_price": "average price"},
+        {"quantity": "", "avg_price": "average", "protection": ""},
         POSITIONS.id,
+        Life(
+            records=Listed(
+                "trip",
+                Rank.POSITIONS,
+                "finished trade",
+                fields={"quantity": "", "most_held": "at most", "closed_at": "at", "pnl": "P&L"},
+                count=TRIPS.id,
+            ),
+            began="opened_at",
+            ended="closed_at",
+            result="pnl",
+            found="holds",
+            lost="no longer reports",
+        ),
     ),
     Listed(
         "order",
@@ -302,12 +321,5 @@ LISTS = (
         "order changed",
         {"kind": "", "quantity": "size", "price": "limit", "stop_price": "stop"},
         ORDERS.id,
-    ),
-    Listed(
-        "trip",
-        Rank.TRADES,
-        "finished trade",
-        fields={"quantity": "size", "closed_at": "at", "pnl": "P&L"},
-        count=TRIPS.id,
     ),
 )
