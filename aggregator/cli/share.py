@@ -25,7 +25,7 @@ ANSWER_S = 1.5  # members hear of an aggregator that takes longer
     "--only",
     metavar="NAME...",
     multiple=True,
-    help="The modules or topics to share. Default: gex flow news calendar",
+    help="The modules or topics to share. Default: gex strikes flow news calendar",
 )
 @click.argument("more", metavar="", nargs=-1)
 @click.option(

@@ -167,8 +167,9 @@ class Responder:
 
     def _status(self, now: Clock) -> Status:
         store, topics = self._store, {}
-        for topic in store.topics():
-            if topic.update is not None and not topic.group.module.table_of:
+        shown = [topic for topic in store.topics() if not topic.group.module.table_of]
+        for topic in shown:
+            if topic.update is not None:
                 data, holder = topic.data(now), topic.held()[1]
                 topics[topic.name] = TopicStatus(
                     as_of=data.as_of,
@@ -197,7 +198,7 @@ class Responder:
             request_ms=RequestTimes(times[middle], times[high], times[-1]) if times else None,
             topics=topics,
             refused={topic.name: topic.rejection for topic in store.topics() if topic.rejection},
-            problems={topic.name: topic.problem for topic in store.topics() if topic.problem},
+            problems={topic.name: topic.problem for topic in shown if topic.problem},
             modules={name: module.heading for name, module in store.modules.sections.items()},
             tz=self._composer.tz,
             journal=self.journal() if self.journal else None,

@@ -14,7 +14,8 @@ from aggregator.errors import AggregatorError
 from aggregator.modules.fields import Time
 from aggregator.modules.registry import Registry
 
-DEFAULT_ONLY = ("gex", "flow", "news", "calendar")  # the same for everybody, and nobody's secret
+# The same for everybody, and nobody's secret.
+DEFAULT_ONLY = ("gex", "strikes", "flow", "news", "calendar")
 BEAT_S = 0.5
 
 Age = Annotated[float, Meta(ge=0, lt=1e11)]

@@ -9,6 +9,8 @@ import pytest
 import zmq
 
 from aggregator import Aggregator, Publisher, SnapshotClient
+from aggregator.demo.market import SIMULATED
+from aggregator.demo.strikes import strikes
 from aggregator.feeds.run.settings import Feed
 from aggregator.feeds.sources.documents import document_connectors
 from aggregator.modules import Account, Chart, Flow, Gex, News
@@ -73,6 +75,17 @@ def test_the_example_member_waits_for_the_bucket_and_takes_the_rooms_topics(nats
         assert share.stderr == served.process.stderr == []
     with SnapshotClient(source.snapshots) as client:
         assert client.status().snapshots == 0  # so its log has no `snapshot.served` either
+
+
+def test_a_member_can_look_into_the_shared_gamma(nats, source, bus):
+    now = datetime.now(UTC)
+    state = SIMULATED["gex"](now)
+    bus.publish(strikes(state, now))
+    bus.publish(state)
+    with nats.share(source), member(nats) as taking, SnapshotClient(taking.snapshots) as client:
+        eventually(lambda: names(taking) == {"gex"})
+        eventually(lambda: "|Strike" in client.lookup("strikes").markdown)
+        assert "From another desk" in client.lookup("strikes").markdown
 
 
 def test_each_side_chooses_its_modules(nats, source, bus):
