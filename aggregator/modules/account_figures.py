@@ -93,9 +93,9 @@ LOSS_LIMIT = _amount(
     "daily_loss_limit", "Daily loss limit", "loss_limit | ~limit ; limit", rank=Rank.OTHER
 )
 FLOOR = _amount("drawdown_floor", "Drawdown floor{}", "floor ; limit", rank=Rank.OTHER)
-ALLOWANCE = _amount("drawdown", "Drawdown allowance", "")
-FLOOR_STOPS_AT = _amount("drawdown_stops_at", "Floor stops trailing at", "")
-FLOOR_AT_OPEN = _amount("floor_at_open", "Floor when the day began{}", "")
+ALLOWANCE = _amount("drawdown", "Drawdown allowance", "floor size | floor total")
+FLOOR_STOPS_AT = _amount("drawdown_stops_at", "Floor stops trailing at", "floor high")
+FLOOR_AT_OPEN = _amount("floor_at_open", "Floor when the day began{}", "floor open session")
 LOSS_ROOM = _amount(
     "loss_room",
     "Room to the daily loss limit",
