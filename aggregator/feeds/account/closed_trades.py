@@ -4,15 +4,17 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
 from aggregator.feeds.account.costs import Costs
 from aggregator.feeds.account.fifo import CENT, is_gross_or_net
+from aggregator.feeds.account.history import Past
 from aggregator.feeds.account.instruments import symbols
 from aggregator.feeds.account.layouts import Export
-from aggregator.feeds.account.ledger import DailyPnl, Day
+from aggregator.feeds.account.ledger import Day
 from aggregator.feeds.account.prices import read_prices
 from aggregator.feeds.account.repeats import is_rounded
 from aggregator.feeds.account.round_trips import FROM_ENTRY, Listing, Trip, listing, unlisted
@@ -21,7 +23,7 @@ from aggregator.feeds.run.inputs import sentences
 from aggregator.feeds.tables.table import Table, in_time_order
 from aggregator.markets.contracts import contract
 from aggregator.markets.point_values import currency_of, point_value
-from aggregator.modules import Account
+from aggregator.modules import Account, RoundTrip
 
 
 class ClosedTrades(AccountRows):
@@ -34,7 +36,7 @@ class ClosedTrades(AccountRows):
         self._stated, self._paid = table.numbers("pnl").tolist(), costs.paid.tolist()
         self._begins_within, self._last_gap = self._follow_running_pnl()
 
-    def account(self, rows: list[int], costs: str) -> tuple[Account, DailyPnl]:
+    def account(self, rows: list[int], costs: str) -> tuple[Account, Past]:
         day = Day(max(self._days[row] for row in rows))
         today = [row for row in rows if self._days[row] == day.date]
         today.sort(key=self.times.__getitem__)
@@ -65,7 +67,8 @@ class ClosedTrades(AccountRows):
         nets = {row: gains[row] - self._paid[row] + daily.get(self._days[row], 0) for row in rows}
         for row, net in nets.items():
             daily[self._days[row]] = daily.get(self._days[row], 0) + net
-        trades, on_trades = self._pairs.trades(nets, self._days, day.date)
+        trips = self._pairs.trips(nets, self._days)
+        trades, on_trades = _listing(trips.get(day.date, []))
         account = day.figures(
             structs.replace(account, trades=trades),
             "The file leaves out its report's first trades, which may be of this day."
@@ -77,7 +80,8 @@ class ClosedTrades(AccountRows):
             "It does not show open positions.",
             on_trades,
         )
-        return account, {it: pnl for it, pnl in daily.items() if it <= day.date}
+        daily = {it: pnl for it, pnl in daily.items() if it <= day.date}
+        return account, Past(daily, trips, currency_of(traded))
 
     def _is_carried(self, row: int) -> bool:
         market = self._markets[self._symbols[row]]
@@ -110,8 +114,8 @@ class ClosedTrades(AccountRows):
         return first_day, max(gaps, key=self._days.__getitem__, default=None)
 
 
-def _unknown(account: Account, why: str) -> tuple[Account, DailyPnl]:
-    return structs.replace(account, note=f"P&L is unknown: {why}."), {}
+def _unknown(account: Account, why: str) -> tuple[Account, Past]:
+    return structs.replace(account, note=f"P&L is unknown: {why}."), Past({})
 
 
 class Pairs:
@@ -147,36 +151,31 @@ class Pairs:
         is_near = abs(gain - self.points[row] * value) <= slack + CENT
         return is_near and abs(math.remainder(gain, step)) < CENT / 2
 
-    def trades(self, nets: Mapping[int, float], days: Sequence[date], day: date) -> Listing:
-        """Those that end on `day`. `nets` has one account's rows, each with its net result."""
-        closed = []
+    def trips(self, nets: Mapping[int, float], days: Sequence[date]) -> dict[date, "_Trips"]:
+        """By the day on which they end. `nets` has one account's rows, each with its net result."""
+        by_day: dict[date, _Trips] = {}
         for rows in self._overlapping(list(nets)):
             last = max(rows, key=self.closed.__getitem__)
-            if days[last] != day:
-                continue
-            trip = Trip(self._symbols[last], self.opened[rows[0]])
-            # Within one second, older pairs are taken to close before others open.
-            steps = [(self.opened[row], 1, row) for row in rows]
-            steps += [
-                (self.closed[row], 0 if self.opened[row] < self.closed[row] else 2, row)
-                for row in rows
-            ]
-            for _, rank, row in sorted(steps):
-                if rank == 1:
-                    trip.enter(self._quantities[row], self.entries[row], 0)
-                else:
-                    trip.exit(self._quantities[row], self._exits[row], nets[row])
-            if math.isnan(trip.quantity):
-                return unlisted("the file does not show one pair's size or direction")
-            if math.isnan(trip.pnl):
-                return unlisted("some of their pairs are missing or in doubt")
-            closed.append((trip, self.closed[last]))
-        trades, note = listing(closed)
-        joined = (
-            "Pairs that overlap in time are taken as one flat-to-flat trade; the file cannot show"
-            " that the position went flat."
-        )
-        return trades, sentences(trades and joined, note)
+            has_size = not any(math.isnan(self._quantities[row]) for row in rows)
+            pnl = sum(map(nets.__getitem__, rows)) if has_size else math.nan
+            run = _Run(self, rows, nets, has_size, pnl)
+            by_day.setdefault(days[last], []).append((run, self.closed[last]))
+        return by_day
+
+    def trip(self, rows: list[int], nets: Mapping[int, float]) -> Trip:
+        last = max(rows, key=self.closed.__getitem__)
+        trip = Trip(self._symbols[last], self.opened[rows[0]])
+        # Within one second, older pairs are taken to close before others open.
+        steps = [(self.opened[row], 1, row) for row in rows]
+        steps += [
+            (self.closed[row], 0 if self.opened[row] < self.closed[row] else 2, row) for row in rows
+        ]
+        for _, rank, row in sorted(steps):
+            if rank == 1:
+                trip.enter(self._quantities[row], self.entries[row], 0)
+            else:
+                trip.exit(self._quantities[row], self._exits[row], nets[row])
+        return trip
 
     def _overlapping(self, rows: list[int]) -> Iterator[list[int]]:
         """A pair that begins just as the others end is a new trade."""
@@ -191,6 +190,36 @@ class Pairs:
             run.append(row)
             runs[key] = run, max(end, self.closed[row])
         yield from (run for run, _ in runs.values())
+
+
+class _Run(NamedTuple):
+    """Rows that overlap in time."""
+
+    pairs: Pairs
+    rows: list[int]
+    nets: Mapping[int, float]
+    has_size: bool
+    pnl: float
+
+    def closed(self, at: datetime) -> RoundTrip:
+        return self.pairs.trip(self.rows, self.nets).closed(at)
+
+
+_Trips = list[tuple[_Run, datetime]]
+
+
+def _listing(closed: _Trips) -> Listing:
+    for run, _ in closed:
+        if not run.has_size:
+            return unlisted("the file does not show one pair's size or direction")
+        if math.isnan(run.pnl):
+            return unlisted("some of their pairs are missing or in doubt")
+    trades, note = listing(closed)
+    joined = (
+        "Pairs that overlap in time are taken as one flat-to-flat trade; the file cannot show"
+        " that the position went flat."
+    )
+    return trades, sentences(trades and joined, note)
 
 
 def _side(bought: datetime, sold: datetime, buy_id: str, sell_id: str) -> float:

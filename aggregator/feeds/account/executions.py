@@ -11,9 +11,10 @@ from msgspec import structs
 
 from aggregator.feeds.account.costs import Costs
 from aggregator.feeds.account.fifo import Fill
+from aggregator.feeds.account.history import Past
 from aggregator.feeds.account.instruments import is_option
 from aggregator.feeds.account.layouts import CLOSES, CLOSING_SIDES, Export
-from aggregator.feeds.account.ledger import DailyPnl, Ledger
+from aggregator.feeds.account.ledger import Ledger
 from aggregator.feeds.account.prices import read_prices
 from aggregator.feeds.account.rows import AccountRows
 from aggregator.feeds.tables.numbers import BLANKS
@@ -58,23 +59,24 @@ class Executions(AccountRows):
         rows = zip(*columns.values(), strict=True)
         self._fills = [Fill(**dict(zip(columns, row, strict=True))) for row in rows]
 
-    def account(self, rows: list[int], costs: str) -> tuple[Account, DailyPnl]:
+    def account(self, rows: list[int], costs: str) -> tuple[Account, Past]:
         self._require_point_values(rows)
         in_time_order(rows, self.times)
         self._read_dashes(rows)
         if self._running:
             self._read_running_pnl(rows)
-        account, daily = self._through_ledger(rows, costs)
+        account, past = self._through_ledger(rows, costs)
         if account.day_pnl is None and (settled := self._settled(rows)):
             unsettled = [row for row in rows if row not in settled]
-            account, daily = self._through_ledger(unsettled, costs)
-            daily = {**daily, **{self._days[row]: math.nan for row in settled}}
-        return account, daily
+            account, past = self._through_ledger(unsettled, costs)
+            in_doubt = {self._days[row]: math.nan for row in settled}
+            past = past._replace(daily={**past.daily, **in_doubt})
+        return account, past
 
-    def _through_ledger(self, rows: list[int], costs: str) -> tuple[Account, DailyPnl]:
+    def _through_ledger(self, rows: list[int], costs: str) -> tuple[Account, Past]:
         ledger = Ledger(self._point_values)
         ledger.add(self._fills[row] for row in rows)
-        return ledger.account(costs=costs), ledger.daily_pnl
+        return ledger.account(costs=costs), ledger.past()
 
     def _settled(self, rows: list[int]) -> set[int]:
         """Earlier days' rows that cannot bear on the last: the file shows a fresh start after."""

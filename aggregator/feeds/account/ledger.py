@@ -11,10 +11,10 @@ from msgspec import Struct, structs
 
 from aggregator.errors import AggregatorError
 from aggregator.feeds.account.fifo import DUST, FifoPosition, Fill
+from aggregator.feeds.account.history import DailyPnl, Past
 from aggregator.feeds.account.instruments import market_of
 from aggregator.feeds.account.round_trips import (
     FROM_ENTRY,
-    MAX_TRIPS,
     Listing,
     Trip,
     listing,
@@ -30,8 +30,8 @@ from aggregator.modules import Account, Position
 from aggregator.modules.account import DayLow
 
 MAX_LOWS = 60
+FLAT_AT_FIRST = "The account is taken to be flat before its first listed fill."
 
-DailyPnl = Mapping[date, float]  # net, for each day with a fill; NaN where it is in doubt
 
 
 class Day(Struct):
@@ -99,7 +99,7 @@ class Ledger:
         self._markets: dict[FifoPosition, Market] = {}
         self._day: Day | None = None
         self._has_fee: set[bool] = set()  # of the day's fills
-        self._closed: list[tuple[Trip, datetime]] = []  # on that day
+        self._closed: dict[date, list[tuple[Trip, datetime]]] = defaultdict(list)
         self._at_open: dict[FifoPosition, Position | None] = {}  # of those traded on that day
         self._has_closed_carried = False
         self._last_at = datetime.min.replace(tzinfo=UTC)
@@ -107,6 +107,9 @@ class Ledger:
     @property
     def daily_pnl(self) -> DailyPnl:
         return self._daily_pnl | dict.fromkeys(self._expired().values(), math.nan)
+
+    def past(self) -> Past:
+        return Past(self.daily_pnl, self._closed, currency_of(self._spellings))
 
     def add(self, fills: Iterable[Fill]) -> None:
         """A batch may be in any order. One with an unknown contract is refused whole."""
@@ -160,14 +163,14 @@ class Ledger:
             FROM_ENTRY if self._has_closed_carried else None,
             on_trades,
             "Unless called flat to flat, trades are fill pairs, first in, first out.",
-            "The account is taken to be flat before its first listed fill.",
+            FLAT_AT_FIRST,
         )
 
     def trades(self) -> Listing:
         """Those that went flat on the last trading day."""
         if any(map(FifoPosition.doubt, self._positions.values())):
             return unlisted("the fills disagree with what their source states")
-        return listing(self._closed)
+        return listing(self._closed[self._day.date] if self._day else ())
 
     def _expired(self) -> dict[FifoPosition, date]:
         """Positions whose contract had expired by the last fill, with that trading day."""
@@ -187,7 +190,7 @@ class Ledger:
     def _book(self, fifo: FifoPosition, fill: Fill) -> None:
         day = fill.trading_day or self._markets[fifo].trade_date(fill.at)
         if self._day is None or day > self._day.date:
-            self._day, self._has_fee, self._closed = Day(day), set(), []
+            self._day, self._has_fee = Day(day), set()
             self._at_open, self._has_closed_carried = {}, False
         if day == self._day.date and fifo not in self._at_open:
             self._at_open[fifo] = fifo.position()
@@ -198,8 +201,8 @@ class Ledger:
             self._day.markets.add(self._markets[fifo])
             self._has_closed_carried |= bool(gains and self._at_open[fifo])
             self._has_fee.add(fill.fee is not None)
-            if ended and len(self._closed) <= MAX_TRIPS:  # one more shows that they are too many
-                self._closed.append((ended, fill.at))
+        if ended:
+            self._closed[day].append((ended, fill.at))
 
     def _costs(self) -> str:
         if True not in self._has_fee:

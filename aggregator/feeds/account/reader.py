@@ -9,8 +9,9 @@ from aggregator.core.limits import MIB
 from aggregator.feeds.account.closed_trades import ClosedTrades
 from aggregator.feeds.account.costs import BARE_COSTS, Costs
 from aggregator.feeds.account.executions import Executions
+from aggregator.feeds.account.history import Past, history
 from aggregator.feeds.account.layouts import EXPORTS, Export
-from aggregator.feeds.account.ledger import DailyPnl, Day, with_balance
+from aggregator.feeds.account.ledger import FLAT_AT_FIRST, Day, with_balance
 from aggregator.feeds.account.orders import WorkingOrders, traded
 from aggregator.feeds.account.repeats import without_headers, without_repeats
 from aggregator.feeds.account.rows import stated_days
@@ -49,21 +50,22 @@ def read_account(document: Document, *, options: Options = DEFAULTS) -> list[Rea
     for name, cell in names.items():
         if trading and cell in rows_of:
             on_costs = sentences(costs.note(rows_of[cell]), export.costs_left_out)
-            account, daily = trading.account(rows_of[cell], on_costs or "")
+            account, past = trading.account(rows_of[cell], on_costs or "")
             on_days = trading.days_note(rows_of[cell])
             account = structs.replace(account, note=sentences(on_days, account.note))
+            on_past = sentences(caveats, on_days, on_costs, read is Executions and FLAT_AT_FIRST)
         else:
-            account, daily = idle = idle or _idle(listed)
+            account, past = idle = idle or _idle(listed)
+            on_past = None
         orders, on_orders = working.of(cell)
         account = structs.replace(account, orders=orders, note=sentences(account.note, on_orders))
         if listed.last_line is LastLine.CUT:  # the lost row may be any account's
             note = "A row is missing, so P&L, positions and orders are unknown."
             account = Account(currency=account.currency, trading_day=account.trading_day, note=note)
-        account = with_balance(account, daily, options.balance, options.balance_date)
+        account = with_balance(account, past.daily, options.balance, options.balance_date)
         account = structs.replace(account, name=name or None, note=sentences(caveats, account.note))
-        readings.append(
-            Reading(account, document.written_at, account.name, (warning,) if warning else ())
-        )
+        warnings, tables = (warning,) if warning else (), history(account, past, on_past, len(names))
+        readings.append(Reading(account, document.written_at, account.name, warnings, tables=tables))
     return readings
 
 
@@ -85,11 +87,11 @@ def _names(table: Table, options: Options) -> dict[str, str]:
     return names
 
 
-def _idle(table: Table) -> tuple[Account, DailyPnl]:
+def _idle(table: Table) -> tuple[Account, Past]:
     """With no fill to go by, a position held from before would not show."""
     day = max(filter(None, stated_days(table)), default=trading_day(table.document.written_at))
     note = "No trades: the export lists none. It does not show a position held from before."
-    return Day(day).figures(Account(trades=()), note), {day: 0.0}
+    return Day(day).figures(Account(trades=()), note), Past({day: 0.0})
 
 
 def _unread(table: Table) -> str | None:

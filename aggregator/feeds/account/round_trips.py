@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -59,7 +60,16 @@ class Trip(Struct, gc=False):
         return None if math.isnan(value) else significant(value / self.quantity, 9)
 
 
-def listing(closed: Sequence[tuple[Trip, datetime]]) -> Listing:
+class Ended(Protocol):
+    """A trade that is worked out in full only if it is listed."""
+
+    @property
+    def pnl(self) -> float: ...
+
+    def closed(self, at: datetime) -> RoundTrip: ...
+
+
+def listing(closed: Sequence[tuple[Ended, datetime]]) -> Listing:
     if len(closed) > MAX_TRIPS:
         return unlisted(f"there are over {MAX_TRIPS}")
     return tuple(trip.closed(at) for trip, at in sorted(closed, key=lambda each: each[1])), None

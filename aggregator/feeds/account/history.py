@@ -1,0 +1,69 @@
+"""The table of an account's earlier days, from a source that knows them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from typing import NamedTuple
+
+from aggregator.feeds.account.round_trips import MAX_TRIPS, Ended
+from aggregator.modules.account import Account, RoundTrip
+from aggregator.modules.trades_table import AccountHistory, HistoryDay, Score, TripRow
+
+# A table is resent with each heartbeat. A trade takes about 90 bytes, and a day's totals 80.
+MAX_ROWS, MAX_ROWS_OF_ALL = 1000, 10_000
+MAX_DAYS, MAX_DAYS_OF_ALL = 400, 10_000
+
+DailyPnl = Mapping[date, float]  # net, for each day with a fill; NaN where it is in doubt
+
+
+class Past(NamedTuple):
+    daily: DailyPnl
+    trips: Mapping[date, Sequence[tuple[Ended, datetime]]] = {}
+    currency: str | None = None
+
+
+def history(
+    account: Account, past: Past, note: str | None, accounts: int = 1
+) -> tuple[AccountHistory, ...]:
+    """The latest trades are listed, and the others counted. `accounts` share the room."""
+    if account.day_pnl is None:
+        return ()
+    room, days = min(MAX_ROWS, MAX_ROWS_OF_ALL // accounts), []
+    for day in sorted(past.daily, reverse=True)[: min(MAX_DAYS, MAX_DAYS_OF_ALL // accounts)]:
+        trips = past.trips.get(day, ())
+        if day == account.trading_day and len(trips) <= MAX_TRIPS:
+            continue  # the state has all that is known of it
+        days.append(_day(day, past.daily[day], trips, room))
+        room -= len(days[-1].trades or ())
+    table = AccountHistory(
+        name=account.name, currency=past.currency, days=tuple(reversed(days)), note=note
+    )
+    return (table,) if days else ()
+
+
+def _day(day: date, pnl: float, trips: Sequence[tuple[Ended, datetime]], room: int) -> HistoryDay:
+    if math.isnan(pnl):
+        return HistoryDay(trading_day=day)
+    pnl, results = round(pnl, 2) + 0.0, [round(trip.pnl, 2) for trip, _ in trips]
+    if math.isnan(sum(results)):
+        return HistoryDay(trading_day=day, pnl=pnl)
+    score = None
+    if len(trips) > room:
+        wins, losses = sum(it > 0 for it in results), sum(it < 0 for it in results)
+        score = Score(trades=len(trips), wins=wins, losses=losses)
+        if not room:
+            return HistoryDay(trading_day=day, pnl=pnl, score=score)
+    latest = sorted(trips, key=lambda each: each[1])[-room:]
+    rows = tuple(TripRow.of(trip.closed(at)) for trip, at in latest)
+    return HistoryDay(trading_day=day, pnl=pnl, trades=rows, score=score)
+
+
+def one_day(
+    name: str | None, currency: str | None, day: date, pnl: float | None,
+    trades: Sequence[RoundTrip] | None, note: str | None = None,
+) -> tuple[AccountHistory, ...]:  # fmt: skip
+    """For a platform that lists the day that ended. Without `pnl`, it may lack trades."""
+    rows = None if trades is None else tuple(map(TripRow.of, trades))
+    days = (HistoryDay(trading_day=day, pnl=pnl, trades=rows),)
+    table = AccountHistory(name=name, currency=currency, days=days, note=note)
+    return (table,) if rows or pnl is not None else ()
