@@ -6,12 +6,14 @@ from datetime import datetime
 
 from msgspec import structs
 
+from aggregator.markets.hours import trading_day
 from aggregator.markets.likeness import is_same_contract
 from aggregator.modules.account import RoundTrip
 from aggregator.modules.lookup import Keeps
 from aggregator.modules.trades_days import (
     AccountDay,
     adds_up,
+    closes,
     pages_of_account,
     pages_of_history,
     pnl_of,
@@ -20,7 +22,7 @@ from aggregator.modules.trades_stops import SAME_FILL, continued
 
 MAX_WITHDRAWN = 500
 MAX_COMPARED = 250_000  # pairs of trades; beyond it, only those that are equal are matched
-ZONE_STEP_S, MOST_SHIFT_S = 1800, 26 * 3600  # what reading a file in the wrong zone does to a time
+ZONE_STEP_S, MOST_SHIFT_S = 1800, 19 * 3600  # what reading a file in the wrong zone does to a time
 
 Trades = tuple[RoundTrip, ...]
 
@@ -59,6 +61,8 @@ def _with_totals(old: AccountDay, new: AccountDay) -> AccountDay:
     knows_less = new.count is not None and new.count < (old.count or 0)
     if not old.is_fragment and knows_less and (old.trades or not new.count):
         return old
+    if old.pnl and new.pnl == 0 and not new.count and closes(trading_day(new.as_of)) < new.as_of:
+        return old  # its source was reset once the market had closed
     trades, forgotten = old.trades, old.forgotten
     if pnl_of(forgotten) and adds_up(old.counted(), new.pnl):
         trades, forgotten = tuple(old.counted()), ()

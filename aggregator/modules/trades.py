@@ -1,0 +1,201 @@
+"""The `trades` lookup: closed trades with their totals by day, and the positions still open."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from msgspec import structs
+
+from aggregator.errors import Rejected
+from aggregator.markets.hours import DAY, is_trade_date, trading_day
+from aggregator.modules import trades_lines
+from aggregator.modules.account import Account, Position, RoundTrip
+from aggregator.modules.exposure import point_value_of
+from aggregator.modules.lookup import Desk, Lookup, Source
+from aggregator.modules.module import Module
+from aggregator.modules.section import first_names
+from aggregator.modules.trades_accounts import Traded, account_named, accounts
+from aggregator.modules.trades_answer import AccountSeen, Details, Trade, TradesFound
+from aggregator.modules.trades_charts import Charts
+from aggregator.modules.trades_copies import Listed, families, with_copies
+from aggregator.modules.trades_days import CAVEAT_LENGTH
+from aggregator.modules.trades_merge import OF_HISTORIES
+from aggregator.modules.trades_stops import last_close, of_position, of_trade
+from aggregator.modules.trades_table import AccountHistory
+from aggregator.modules.trades_totals import Asked, asked, day_totals
+from aggregator.text import plain
+
+MAX_TRADES = 300  # in the answer's data, without their copies
+MAX_WITH_COPIES = 1500
+MAX_DETAILED = 40
+MAX_CAVEATS = 4
+MARGIN = 5 * DAY  # for a position that was opened before a long weekend
+
+
+def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> TradesFound:
+    within, today = asked(desk, start or None, end or None), trading_day(desk.now)
+    everyone = accounts(desk, within.first - MARGIN, within.last + MARGIN)
+    if not everyone:
+        kept = "none is in the journal for those days" if desk.history else "there is no journal"
+        raise Rejected(f"No account has data, and {kept}. So no trade is known either way.")
+    days = within.days()
+    shown = [it for it in everyone if it.entry or not it.days.keys().isdisjoint(days)]
+    if account:
+        shown = [account_named(account, everyone)]
+        everyone = shown + [it for it in everyone if it not in shown]
+    places = {its: place for place, its in enumerate(everyone)}
+    recorded = {day for its in shown for day in days if day in its.days}
+    trades: list[Trade] = []
+    for day in sorted(recorded | ({today} if within.last >= today else set())):
+        for family in families(everyone, day, today):
+            if family[0] in shown or not account:
+                listed = [_listed(desk, its, places[its], day, within) for its in family]
+                trades += with_copies(listed, only_first=bool(account))
+    closed = sorted((it for it in trades if it.closed_at), key=lambda it: it.closed_at or desk.now)
+    count, most_copies = len(closed), max((len(it.copies) for it in closed), default=0)
+    closed = closed[-max(MAX_DETAILED, min(MAX_TRADES, MAX_WITH_COPIES // (1 + most_copies))) :]
+    positions, charts = [it for it in trades if not it.closed_at], Charts(desk)
+
+    def detailed(trade: Trade) -> Trade:
+        return structs.replace(trade, details=_details(desk, trade, everyone[trade.account], charts))
+
+    closed[-MAX_DETAILED:] = map(detailed, closed[-MAX_DETAILED:])
+    positions[:MAX_DETAILED] = map(detailed, positions[:MAX_DETAILED])
+    expected = [day for day in days if is_trade_date(day) or day in recorded]
+    return TradesFound(
+        first=within.first,
+        last=within.last,
+        start=within.start,
+        end=within.end,
+        has_journal=desk.history is not None,
+        accounts=[
+            AccountSeen(
+                name=its.name or its.key,
+                label=its.label,
+                is_shared=its.is_shared,
+                unknown_days=[day for day in expected if its in shown and day not in its.days],
+            )
+            for its in everyone
+        ],
+        days=[
+            day_totals(
+                its.days[day], day, within, places[its], _source(desk, its, day), day in its.live
+            )
+            for day in days
+            for its in shown
+            if day in its.days
+        ],
+        trades=closed,
+        trade_count=count,
+        positions=positions,
+        notes=list(_notes(shown, everyone, within, recorded, today)),
+    )
+
+
+def _source(desk: Desk, its: Traded, day: date) -> Source:
+    basis = its.basis(day)
+    is_held = its.entry is not None and basis == its.entry.basis
+    return Source(its.topic, basis, its.entry.freshness(desk.clock) if its.entry and is_held else "")
+
+
+def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Listed:
+    """Those that were open at any time in the range, so that an entry's time finds its trade."""
+    found: Listed = []
+    if record := its.days.get(day):
+        source = _source(desk, its, day)
+        for trip in record.counted():
+            began, is_inside = trip.opened_at or trip.closed_at, within.has(trip.closed_at)
+            if is_inside or (within.end and began < within.end <= trip.closed_at <= within.now):
+                trade = Trade(
+                    account=place,
+                    day=day,
+                    source=source,
+                    currency=record.currency,
+                    is_outside=not is_inside,
+                    **structs.asdict(trip),
+                )
+                found.append((trade, trip))
+    if its.entry and day == trading_day(within.now):
+        for held in its.entry.state.positions or ():
+            if held.quantity and not (held.opened_at and held.opened_at > (within.end or within.now)):
+                trade = Trade(
+                    account=place,
+                    day=day,
+                    source=Source.of(its.entry, desk),
+                    currency=(its.entry.state.currency or "").upper(),
+                    symbol=held.symbol,
+                    quantity=held.quantity,
+                    opened_at=held.opened_at,
+                    entry_price=held.avg_price,
+                )
+                found.append((trade, None))
+    return found
+
+
+def _details(desk: Desk, trade: Trade, its: Traded, charts: Charts) -> Details:
+    position = Position(symbol=trade.symbol, quantity=trade.quantity, avg_price=trade.entry_price)
+    if trade.closed_at:
+        fields = {name: getattr(trade, name) for name in RoundTrip.__struct_fields__}
+        watch = of_trade(its.watches, RoundTrip(**fields))
+    else:
+        assert its.entry is not None
+        held = its.entry.state.positions or ()
+        position = next(it for it in held if (it.symbol, it.quantity) == (trade.symbol, trade.quantity))
+        after = last_close((it for day in its.days.values() for it in day.counted()), trade.symbol)
+        watch = of_position(its.watches, position, after, desk.clock.at)
+    found = charts.of(trade, position.point_value)
+    return Details(
+        watch=watch,
+        chart=None if isinstance(found, str) else found,
+        why_not=found if isinstance(found, str) else "",
+        point_value=point_value_of(position, Account(currency=trade.currency or None)),
+    )
+
+
+def _notes(
+    shown: list[Traded], everyone: list[Traded], within: Asked, recorded: set[date], today: date
+) -> Iterator[str]:
+    if not any(map(is_trade_date, within.days())) and not recorded:
+        after = next(filter(is_trade_date, (within.last + n * DAY for n in range(1, 9))))
+        yield f"That is no trading day. What traded then belongs to {after}."
+    earlier = [day for its in shown or everyone for day in its.days if day < within.first]
+    if earlier and not recorded:
+        yield f"An earlier day with a record: {max(earlier)}."
+    records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
+    if within.last >= today:
+        if later := sum(it.closed_at > within.now for _, day in records for it in day.counted()):
+            yield f"Left out, as closed after the snapshot's moment: {later:,}."
+        if unknown := [it.label for it in shown if it.entry and it.entry.state.positions is None]:
+            yield f"Open positions are unknown for {first_names(unknown, 3)}."
+    for its in everyone:
+        if its.twin in shown:
+            yield f"Account {its.label} had the very trades of {its.twin.label}; they count once."
+    caveats: dict[str, dict[str, None]] = {}
+    for its, record in records:
+        for caveat in record.caveats:
+            caveats.setdefault(caveat, {})[its.label] = None
+    for caveat in sorted(caveats, key=lambda it: "gross" not in it.lower())[:MAX_CAVEATS]:
+        names = list(caveats[caveat])
+        whose = "" if len(names) == len(shown) else f" on {first_names(names, 3)}"
+        yield f"Source's note{whose}: {plain(caveat, CAVEAT_LENGTH)}"
+    if len(caveats) > MAX_CAVEATS:
+        yield "More notes may qualify these figures. Ask for one account and day."
+
+
+LOOKUP = Lookup(
+    "trades",
+    "Closed trades with P&L and win rate by day and account. For the latest ones and open"
+    " positions: stop, delta at entry, furthest move for and against, copies' prices.",
+    {
+        "account": "Its name or a part. Default: all",
+        "start": "As in 09:49, Friday, last week. Default: today",
+        "end": "A time or day",
+    },
+    _find,
+    TradesFound,
+    trades_lines.write,
+)
+
+HISTORY = Module(
+    "account_history", "Account history", AccountHistory, 15 * 60, table_of="account",
+    keeps=OF_HISTORIES,
+)  # fmt: skip
