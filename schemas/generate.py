@@ -13,7 +13,7 @@ from aggregator.core.assembly import Core
 from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
 from aggregator.demo.chart import bars
-from aggregator.demo.market import SIMULATED
+from aggregator.demo.market import SIMULATED, history
 from aggregator.modules import Panel, PanelTable
 from aggregator.modules.bars_table import before
 from aggregator.modules.registry import BUILT_IN, Registry
@@ -30,6 +30,7 @@ PANEL = Panel(
 BARS = bars(AT)
 EXAMPLES = {
     "panel": PANEL,
+    "account_history": history(AT, days=1),
     "bars": structs.replace(
         BARS, sessions=(before(BARS.sessions[0], BARS.sessions[0].rows[2].end),)
     ),

@@ -9,7 +9,8 @@ from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
 from aggregator.demo.chart import bars, chart, price, symbol
-from aggregator.markets.hours import trading_day
+from aggregator.markets.hours import closes_at, trading_day
+from aggregator.markets.venues import CME
 from aggregator.modules import (
     Account,
     Calendar,
@@ -24,10 +25,12 @@ from aggregator.modules import (
     Trade,
 )
 from aggregator.modules.fields import State
+from aggregator.modules.trades_table import AccountHistory, HistoryDay, TripRow
 
 BASIS = 14.0  # the future's lead over the index
 POINT_VALUE, COSTS = 50, 4  # of one contract
 BRACKET = 16  # further than the price goes in a quarter of an hour
+LEGS = ((1, -160, -145), (-2, -130, -122), (2, -105, -80), (1, -60, -52))  # size, and minutes
 FLAT_BALANCES = {"SIM102": 50_812.5, "SIM103": 49_140, "SIM104": 50_000, "SIM105": 51_377.25}
 
 
@@ -82,11 +85,10 @@ def flow(now: datetime) -> Flow:
     )
 
 
-def account(now: datetime) -> Account:
-    """The one that is being traded. Its open P&L is left to the snapshot."""
+def account(now: datetime, began: datetime | None = None) -> Account:
+    """The one that is being traded, since before the demo `began`. Its open P&L is not stated."""
     held, day = symbol(now), trading_day(now)
-    legs = ((1, -160, -145), (-2, -130, -122), (2, -105, -80), (1, -60, -52))
-    trades = tuple(_trip(now, *leg) for leg in legs)
+    trades = tuple(_trip(began or now, *leg) for leg in LEGS)
     day_pnl = sum(trade.pnl for trade in trades)
     opened = _minute(now, -10)
     entry = price(opened)
@@ -109,6 +111,17 @@ def account(now: datetime) -> Account:
         drawdown_floor_date=day - timedelta(days=1),
         simulated=True,
     )
+
+
+def history(now: datetime, days: int = 10) -> AccountHistory:
+    """That account's earlier days."""
+    day, found = trading_day(now), []
+    for _ in range(days):
+        day = CME.day_before(day)
+        trades = [_trip(closes_at(day), *leg) for leg in LEGS]
+        pnl, rows = sum(trade.pnl for trade in trades), tuple(map(TripRow.of, trades))
+        found.append(HistoryDay(trading_day=day, pnl=pnl, trades=rows))
+    return AccountHistory(name="SIM101", currency="USD", days=tuple(found[::-1]), simulated=True)
 
 
 def _trip(now: datetime, quantity: int, opened: int, closed: int) -> RoundTrip:
@@ -176,13 +189,17 @@ SIMULATED: dict[str, Callable[[datetime], State]] = {
 
 def simulate(module: str, updates: str) -> None:
     with Publisher(updates, key_file="") as bus:
-        minute = None
+        minute = began = None
         while True:
             now = datetime.now(UTC)
             if module == "chart" and minute != (minute := int(now.timestamp()) // 60):
                 bus.publish(bars(now))
-            bus.publish(SIMULATED[module](now))
-            if module == "account":
+            if module != "account":
+                bus.publish(SIMULATED[module](now))
+            else:
+                if began is None or trading_day(began) != trading_day(now):
+                    bus.publish(history(began := now))
+                bus.publish(account(now, began))  # a closed trade must not move with the clock
                 for key, state in flat_accounts(now).items():
                     bus.publish(state, key=key)
             time.sleep(1)

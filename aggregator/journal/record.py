@@ -104,7 +104,7 @@ def _is_of_simulated(store: Store, table: Topic) -> bool:
     if not (module := table.group.module.table_of):
         return False
     parent = store.groups[module].topics[f"{module}/{table.key}" if table.key else module]
-    return parent.held()[0].state.simulated
+    return bool(parent.held()[0].state.simulated)
 
 
 def restore(parts: Parts, store: Store) -> tuple[Clock, list[str]]:

@@ -16,8 +16,10 @@ from aggregator.modules import (
     headlines,
     news,
     panel,
+    trades,
 )
 from aggregator.modules.module import Module
+from aggregator.modules.trades_merge import OF_ACCOUNTS
 
 ENTRY_POINTS = "aggregator.modules"
 BUILT_IN: tuple[Module[Any], ...] = (
@@ -25,7 +27,8 @@ BUILT_IN: tuple[Module[Any], ...] = (
     bars_lookup.MODULE,
     gex.MODULE,
     flow.MODULE,
-    accounts.MODULE,
+    replace(accounts.MODULE, lookups=[trades.LOOKUP], keeps=OF_ACCOUNTS),
+    trades.HISTORY,
     replace(news.MODULE, lookups=[headlines.LOOKUP]),
     calendar.MODULE,
     panel.MODULE,

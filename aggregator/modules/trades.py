@@ -41,22 +41,26 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     shown = [it for it in everyone if it.entry or not it.days.keys().isdisjoint(days)]
     if account:
         shown = [account_named(account, everyone)]
-        everyone = shown + [it for it in everyone if it not in shown]
     places = {its: place for place, its in enumerate(everyone)}
     recorded = {day for its in shown for day in days if day in its.days}
     trades: list[Trade] = []
     for day in sorted(recorded | ({today} if within.last >= today else set())):
         for family in families(everyone, day, today):
+            if account:
+                family.sort(key=lambda its: its not in shown)
             if family[0] in shown or not account:
                 listed = [_listed(desk, its, places[its], day, within) for its in family]
                 trades += with_copies(listed, only_first=bool(account))
     closed = sorted((it for it in trades if it.closed_at), key=lambda it: it.closed_at or desk.now)
     count, most_copies = len(closed), max((len(it.copies) for it in closed), default=0)
     closed = closed[-max(MAX_DETAILED, min(MAX_TRADES, MAX_WITH_COPIES // (1 + most_copies))) :]
-    positions, charts = [it for it in trades if not it.closed_at], Charts(desk)
+    positions = sorted((it for it in trades if not it.closed_at), key=lambda it: it.account)
+    charts = Charts(desk)
 
     def detailed(trade: Trade) -> Trade:
-        return structs.replace(trade, details=_details(desk, trade, everyone[trade.account], charts))
+        return structs.replace(
+            trade, details=_details(desk, trade, everyone[trade.account], charts)
+        )
 
     closed[-MAX_DETAILED:] = map(detailed, closed[-MAX_DETAILED:])
     positions[:MAX_DETAILED] = map(detailed, positions[:MAX_DETAILED])
@@ -94,7 +98,9 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
 def _source(desk: Desk, its: Traded, day: date) -> Source:
     basis = its.basis(day)
     is_held = its.entry is not None and basis == its.entry.basis
-    return Source(its.topic, basis, its.entry.freshness(desk.clock) if its.entry and is_held else "")
+    return Source(
+        its.topic, basis, its.entry.freshness(desk.clock) if its.entry and is_held else ""
+    )
 
 
 def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Listed:
@@ -116,7 +122,8 @@ def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Li
                 found.append((trade, trip))
     if its.entry and day == trading_day(within.now):
         for held in its.entry.state.positions or ():
-            if held.quantity and not (held.opened_at and held.opened_at > (within.end or within.now)):
+            began = held.opened_at or within.now
+            if held.quantity and began <= (within.end or within.now):
                 trade = Trade(
                     account=place,
                     day=day,
@@ -139,7 +146,9 @@ def _details(desk: Desk, trade: Trade, its: Traded, charts: Charts) -> Details:
     else:
         assert its.entry is not None
         held = its.entry.state.positions or ()
-        position = next(it for it in held if (it.symbol, it.quantity) == (trade.symbol, trade.quantity))
+        position = next(
+            it for it in held if (it.symbol, it.quantity) == (trade.symbol, trade.quantity)
+        )
         after = last_close((it for day in its.days.values() for it in day.counted()), trade.symbol)
         watch = of_position(its.watches, position, after, desk.clock.at)
     found = charts.of(trade, position.point_value)
@@ -158,6 +167,8 @@ def _notes(
         after = next(filter(is_trade_date, (within.last + n * DAY for n in range(1, 9))))
         yield f"That is no trading day. What traded then belongs to {after}."
     earlier = [day for its in shown or everyone for day in its.days if day < within.first]
+    if desk.history and not recorded and today - within.first > MARGIN:
+        yield "The journal keeps trades only for its setting `trade_days`."
     if earlier and not recorded:
         yield f"An earlier day with a record: {max(earlier)}."
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]

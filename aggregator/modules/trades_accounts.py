@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import pairwise
 
 from msgspec import structs
 
@@ -56,9 +57,9 @@ class Traded:
     def basis(self, day: date) -> Basis:
         """An earlier day does not grow stale."""
         record = self.days[day]
-        if self.entry and self.entry.basis.as_of == record.as_of:
-            if day >= trading_day(record.as_of):
-                return self.entry.basis._replace(simulated=record.simulated)
+        is_open = day >= trading_day(record.as_of)
+        if is_open and self.entry and self.entry.basis.as_of == record.as_of:
+            return self.entry.basis._replace(simulated=record.simulated)
         return Basis(record.as_of, simulated=record.simulated)
 
 
@@ -146,8 +147,7 @@ def _count_once(its: Traded) -> None:
             its.days[day] = record = _without(record, moved)
             if not record.counted() and not record.pnl and day not in its.live:
                 del its.days[day]
-    days = sorted(its.days)
-    for before, day in zip(days, days[1:], strict=False):
+    for before, day in pairwise(sorted(its.days)):
         record = its.days[day]
         if record.is_undated and record.pnl and record.pnl == its.days[before].pnl:
             caveat = "A day's P&L that only repeats the day before's is left out: no day is named."
@@ -175,12 +175,11 @@ def _drop_twins(its: Traded, others: list[Traded]) -> None:
     for day, record in list(its.days.items()):
         trades = set(record.counted())
         for other in others:
-            theirs = other.days.get(day)
-            if other is not its and not other.is_shared and theirs and trades:
-                if trades <= set(theirs.counted()):
-                    del its.days[day]
-                    its.twin = other
-                    break
+            theirs = None if other is its or other.is_shared else other.days.get(day)
+            if theirs and trades and trades <= set(theirs.counted()):
+                del its.days[day]
+                its.twin = other
+                break
 
 
 def account_named(word: str, among: list[Traded]) -> Traded:

@@ -44,7 +44,7 @@ class AccountSeen(Record, frozen=True, kw_only=True):
     name: str
     label: str  # safe to write
     is_shared: bool = False
-    unknown_days: list[date] = []  # trading days of the range that have no record
+    unknown_days: list[date]  # trading days of the range that have no record
 
 
 class DayTotals(Record, frozen=True, kw_only=True):
@@ -114,7 +114,7 @@ class Trade(Record, frozen=True, kw_only=True):
     pnl: float | None = None
     is_outside: bool = False  # it closed after the range, so it is in no total
     details: Details | None = None
-    copies: list["Trade"] = []
+    copies: tuple["Trade", ...] = ()
     # Of a copy: by how many points its prices were better than those of the trade that it is under.
     entry_better: float | None = None
     exit_better: float | None = None
@@ -130,5 +130,5 @@ class TradesFound(Record, frozen=True, kw_only=True):
     days: list[DayTotals]
     trades: list[Trade]  # the latest few hundred, the oldest first
     trade_count: int  # of all, without their copies
-    positions: list[Trade] = []
-    notes: list[str] = []  # safe to write
+    positions: list[Trade]
+    notes: list[str]  # safe to write

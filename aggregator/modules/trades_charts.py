@@ -123,7 +123,9 @@ def _points(higher: float, lower: float) -> float:
     return round(difference(higher, lower), 8)
 
 
-def _traded_within(rows: Sequence[Row], first: float, last: float, latest: float) -> Iterator[float]:
+def _traded_within(
+    rows: Sequence[Row], first: float, last: float, latest: float
+) -> Iterator[float]:
     """Prices that are proven to have traded between two moments."""
     for row in rows:
         end = min(row.end, latest)

@@ -18,20 +18,27 @@ _LAG = timedelta(seconds=WITHIN_S)
 
 
 def families(accounts: Sequence[Traded], day: date, today: date) -> Iterator[list[Traded]]:
-    """Those that copied each other on a day, in the order given. Any other is alone."""
+    """Those that copied each other on a day, the first to fill first. Any other is alone."""
     entries = {}
-    for place, its in enumerate(accounts):
+    for its in accounts:
         if day in its.days:
             held = its.entry.state.positions if its.entry and day == today else None
             state = Account(trades=tuple(its.days[day].counted()), positions=held)
             basis = its.basis(day)._replace(condition="fresh")  # only the past is compared
-            entries[Entry(its.topic, its.key, state, basis)] = place
-    head = {place: place for place in range(len(accounts))}
+            entries[Entry(its.topic, its.key, state, basis, is_shared=its.is_shared)] = its
+    found: dict[Entry[Account], list[Traded]] = {}
     for group in copy_groups(entries):
         first = group.out_of_step.other if group.out_of_step else group.members[0]
-        head |= {entries[member]: entries[first] for member in group.members}
-    for first_place in dict.fromkeys(head.values()):
-        yield [accounts[place] for place in head if head[place] == first_place]
+        family = found.setdefault(first, [entries[first]] if group.out_of_step else [])
+        family += [entries[member] for member in sorted(group.members, key=_lead)]
+    grouped = {its for family in found.values() for its in family}
+    yield from found.values()
+    yield from ([its] for its in accounts if its not in grouped)
+
+
+def _lead(entry: Entry[Account]) -> tuple[bool, bool, float]:
+    trades = entry.state.trades or ()
+    return entry.is_shared, entry.basis.simulated, sum(it.closed_at.timestamp() for it in trades)
 
 
 Listed = list[tuple[Trade, RoundTrip | None]]
@@ -56,7 +63,7 @@ def with_copies(family: Sequence[Listed], only_first: bool) -> list[Trade]:
             else:
                 if not (only_first and place):
                     lines.append((trade, trip, []))
-    return [structs.replace(trade, copies=copies) for trade, _, copies in lines]
+    return [structs.replace(trade, copies=tuple(copies)) for trade, _, copies in lines]
 
 
 def _closed_at(line: tuple[Trade, RoundTrip | None, list[Trade]]) -> datetime:
@@ -69,7 +76,9 @@ def _is_copy(trade: Trade, trip: RoundTrip | None, other: Trade, its: RoundTrip 
         return is_same_trade(trip, its)
     if trade.opened_at and other.opened_at and abs(trade.opened_at - other.opened_at) > _LAG:
         return False
-    return full_size(trade.symbol) == full_size(other.symbol) and trade.quantity * other.quantity > 0
+    return (
+        full_size(trade.symbol) == full_size(other.symbol) and trade.quantity * other.quantity > 0
+    )
 
 
 def _beside(copy: Trade, leader: Trade) -> Trade:

@@ -86,7 +86,9 @@ def pages_of_account(entry: Entry[Account]) -> Iterator[Page[AccountDay]]:
     for other, its in by_day.items():
         days[other] = _fragment(blank, its)
     ended = account.ended_day
-    if ended and date(1971, 1, 1) < ended.trading_day < min(day, entry.basis.as_of.date() + MOST_AHEAD):
+    if ended and date(1971, 1, 1) < ended.trading_day < min(
+        day, entry.basis.as_of.date() + MOST_AHEAD
+    ):
         if ended.trading_day in days:
             yield from _pages({ended.trading_day: days.pop(ended.trading_day)}, entry)
         days[ended.trading_day] = structs.replace(

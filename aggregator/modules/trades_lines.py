@@ -1,8 +1,10 @@
 """The `trades` lookup's text: its totals, and what they lack."""
 
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from itertools import groupby
 from typing import TypeVar
 
@@ -38,9 +40,9 @@ def write(found: TradesFound, out: Writer) -> Iterator[str]:
         yield _what_it_rests_on(found, out)
         yield "\n| Day | Account | P&L | Trades | Won | Lost | Win rate |\n|-|-|-|-|-|-|-|"
         yield from _rows(found, out)
-        yield ""
     yield from _unknown_days(found)
     yield from _remarks(found, out)
+    yield from _rests(found, out)
     yield from found.notes
     if not found.has_journal:
         yield "There is no journal. Earlier days and past stops need `serve --journal FILE`."
@@ -84,23 +86,39 @@ def _rows(found: TradesFound, out: Writer) -> Iterator[str]:
         return next(it for most, it in _periods(row.day) if (found.last - found.first).days < most)
 
     kinds = _grouped(found.days, money)
+    left_out, is_summed = max(0, len(kinds) - MAX_ACCOUNTS), False
     for rows in list(kinds.values())[:MAX_ACCOUNTS]:
         by_day, by_account = _grouped(rows, period), _grouped(rows, lambda it: it.account)
+        if len({it.day for it in found.days}) == 1:  # one that did nothing needs no line of its own
+            by_account = {place: it for place, it in by_account.items() if not _is_idle(it[0])}
         shown: list[list[DayTotals]] = []
-        if len(found.days) <= MAX_ROWS or found.first == found.last:
-            shown += [[row] for row in rows[:MAX_ACCOUNTS]]
-        if len(by_day) * len(kinds) <= 3 * MAX_PERIODS:
+        if len(found.days) <= MAX_ROWS:
+            shown += [[row] for row in rows if row.account in by_account]
+        if len(by_day) > 1 and len(by_day) * len(kinds) <= 3 * MAX_PERIODS:
             shown += by_day.values()
         shown += list(by_account.values())[:MAX_ACCOUNTS]
         # A sum of one row is that row.
         for same in {tuple(map(id, it)): it for it in (*shown, rows)}.values():
             yield _row(found, same, out)
-        if len(by_account) > MAX_ACCOUNTS:
-            yield f"{len(by_account) - MAX_ACCOUNTS:,} more accounts are only in those sums."
-    if len(kinds) > MAX_ACCOUNTS:
-        yield f"{len(kinds) - MAX_ACCOUNTS:,} more accounts are left out. Ask for one."
-    if len(found.days) > MAX_ROWS and found.first < found.last:
-        yield "\nThose are sums. Ask for one account or fewer days to see each."
+        left_out += max(0, len(by_account) - MAX_ACCOUNTS)
+        is_summed |= any([row] not in shown for row in rows[: MAX_ROWS + 1] if not _is_idle(row))
+    yield ""
+    if idle := _idle(found):
+        yield f"No trade: {first_names(idle, MAX_ROWS)}."
+    if left_out:
+        yield f"{left_out:,} more accounts have no line of their own. Ask for one by name."
+    elif is_summed:
+        yield "Those are sums. Ask for one account or fewer days to see each."
+
+
+def _is_idle(row: DayTotals) -> bool:
+    return row.totals.trades == 0 and row.totals.pnl == 0
+
+
+def _idle(found: TradesFound) -> list[str]:
+    if len({it.day for it in found.days}) > 1 or len(found.days) == 1:
+        return []
+    return [found.accounts[it.account].label for it in found.days if _is_idle(it)]
 
 
 def _periods(day: date) -> Iterator[tuple[float, object]]:
@@ -168,12 +186,10 @@ def _unknown_days(found: TradesFound) -> Iterator[str]:
         yield "No account has a record of that time, so its trades are not known."
     known = {it.day for it in found.days}
     for days, its in list(names.items())[:MAX_REMARKS]:
-        others = sorted(known - set(days))
-        runs = [list(run) for _, run in groupby(days, lambda day: sum(it < day for it in others))]
+        runs = [list(run) for _, run in groupby(days, partial(bisect, sorted(known - set(days))))]
         spans = [joined(" to ", str(run[0]), len(run) > 1 and str(run[-1])) for run in runs]
         yield (
-            f"Not known (no record, which is not zero): {first_names(spans, 5)},"
-            f" for {_some(its)}."
+            f"Not known (no record, which is not zero): {first_names(spans, 5)}, for {_some(its)}."
         )
     if len(names) > MAX_REMARKS:
         yield "Other accounts lack days too. Ask for one account."
@@ -193,6 +209,9 @@ def _remarks(found: TradesFound, out: Writer) -> Iterator[str]:
         yield f"{joined(', ', found.first < found.last and str(day), _some(its))}: {remark}."
     if len(names) > MAX_REMARKS:
         yield f"{len(names) - MAX_REMARKS:,} more such remarks. Ask for one account or day."
+
+
+def _rests(found: TradesFound, out: Writer) -> Iterator[str]:
     rests = [it for it in found.days if it.rest]
     if len(rests) > 3 or (rests and (found.start or found.end)):
         yield "Some days' P&L also holds costs, partial exits or trades that are not listed."
@@ -212,7 +231,7 @@ def _remarks(found: TradesFound, out: Writer) -> Iterator[str]:
 def _remarks_on(row: DayTotals, out: Writer) -> Iterator[str]:
     basis = row.source.basis
     if row.is_cut_short:
-        yield f"seen only until {out.time(basis.as_of)}, so later trades are not known"
+        yield f"seen only until {out.time(basis.as_of)}, so later trades may be missing"
     elif row.source.freshness and basis.condition != "fresh":
         yield f"{CONDITIONS[basis.condition]}; as of {out.time(basis.as_of)}"
     if row.is_fragment or row.totals.lacks_trades:
@@ -221,8 +240,8 @@ def _remarks_on(row: DayTotals, out: Writer) -> Iterator[str]:
         yield "its source states no day P&L, so this is that of its listed trades"
     if row.forgotten:
         yield (
-            f"this counts {row.forgotten:,} seen earlier that its source no longer has; the source"
-            f" now states {gain(row.stated)}"
+            f"this counts {row.forgotten:,} of its trades that are not in the {gain(row.stated)}"
+            " that its source last stated"
         )
     if row.withdrawn:
         yield (

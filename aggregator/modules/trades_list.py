@@ -14,7 +14,7 @@ from aggregator.modules.trades_stops import Sighting, Sightings, Watch
 from aggregator.modules.writer import Writer
 from aggregator.text import difference, number, plain
 
-MAX_LISTED, MAX_OPEN = 8, 4
+MAX_LISTED, MAX_OPEN = 6, 3
 MAX_DETAILED = 3  # of the closed ones
 MAX_COPY_KINDS = 3
 UNWATCHED = timedelta(minutes=2)
@@ -51,8 +51,14 @@ ENTRY_DELTA = replace(
 
 
 def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
+    def matters(trade: Trade) -> tuple[bool, bool]:
+        """Of those that matter alike, the latest come first."""
+        began = trade.opened_at or trade.closed_at
+        is_earlier = found.start and began and began < found.start
+        return not is_earlier, not trade.source.basis.simulated
+
     closed, held = found.trades[-out.room(MAX_LISTED) :], found.positions[: out.room(MAX_OPEN)]
-    detailed, day = [*closed[-out.room(MAX_DETAILED) :], *held], None
+    detailed, day = [*sorted(closed, key=matters)[-out.room(MAX_DETAILED) :], *held], None
     if closed:
         cut = ""
         if found.trade_count > len(closed):
@@ -78,7 +84,7 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
             " before fees. A range is as close as the bars can tell."
         )
     if any(it.copies for it in (*closed, *held)):
-        yield "A copy's fills are better or worse in points. Which account leads is not known."
+        yield "A copy's fills are in points against the line above. Which one leads is not known."
     if found.trade_count > MAX_DETAILED:
         yield "For another trade's stop, delta and move, narrow start and end, or name its account."
 
@@ -167,10 +173,10 @@ def _orders(trade: Trade, watch: Watch | None, has_journal: bool, out: Writer) -
         return "Stop never seen: its orders were unknown, so it may have had one."
     stop = "No stop order was working while it was watched"
     if watch.stops:
-        stop = f"Stop {_moves(STOP, watch.stops, trade, out)}"
+        stop = f"Stop {_moves(STOP, watch.stops, watch.since, trade, out)}"
     elif not watch.knows_orders:
         stop = "Stop never seen: an order may have been one"
-    target = watch.targets and f"Target {_moves(TARGET, watch.targets, trade, out)}"
+    target = watch.targets and f"Target {_moves(TARGET, watch.targets, watch.since, trade, out)}"
     if not has_journal:
         return f"{joined('. ', stop, target)}. That is now; earlier orders are not known."
     is_late = not trade.opened_at or watch.since - trade.opened_at > FILLING
@@ -183,7 +189,7 @@ def _orders(trade: Trade, watch: Watch | None, has_journal: bool, out: Writer) -
     return joined(". ", stop, target, watched and f"Watched only {watched}") + "."
 
 
-def _moves(figure: Figure, seen: Sightings, trade: Trade, out: Writer) -> str:
+def _moves(figure: Figure, seen: Sightings, since: datetime, trade: Trade, out: Writer) -> str:
     first, last = seen.first, seen.last
     words = _prices(figure, first, out)
     nearest = first.orders[0][0]
@@ -191,7 +197,7 @@ def _moves(figure: Figure, seen: Sightings, trade: Trade, out: Writer) -> str:
         gap = round(difference(nearest, trade.entry_price), 8)
         side = "above" if gap > 0 else "below"
         words += f" ({out.show(STOP_POINTS, abs(gap))} {side} entry)" if gap else " (at entry)"
-    if trade.opened_at and first.at - trade.opened_at > FILLING:
+    if first.at - since > FILLING:
         words += f" first seen {_clock(first.at, trade, out)}"
     if (moved := _prices(figure, last, out)) != _prices(figure, first, out):
         words += f", last {moved} from {_clock(last.at, trade, out)}"
@@ -224,9 +230,10 @@ def _on_chart(trade: Trade, details: Details, out: Writer) -> str:
     delta = _delta(chart.delta, trade, details, out) if chart.delta else "Delta is not known"
     if chart.symbol == trade.symbol and not basis.simulated and not basis.is_approximate:
         return f"{move}. {delta}{out.doubt(basis)}."
+    doubt = ", which may be another expiry" if basis.is_approximate else ""
     return (
         f"{move}. {delta}. From the {'simulated ' if basis.simulated else ''}{plain(chart.symbol)}"
-        f" chart{', which may be another expiry' if basis.is_approximate else ''}{out.doubt(basis)}."
+        f" chart{doubt}{out.doubt(basis)}."
     )
 
 

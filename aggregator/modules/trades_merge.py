@@ -49,6 +49,7 @@ def merged(old: AccountDay, new: AccountDay) -> AccountDay:
         new,
         currency=new.currency or old.currency,
         trades=trades,
+        lacks_trades=new.lacks_trades and not adds_up(trades, new.pnl),
         forgotten=forgotten + new.forgotten,
         withdrawn=(withdrawn + new.withdrawn)[-MAX_WITHDRAWN:],
     )
@@ -82,13 +83,19 @@ def _with_totals(old: AccountDay, new: AccountDay) -> AccountDay:
 def _sorted_out(missing: Trades, old: AccountDay, new: AccountDay) -> tuple[Trades, Trades, Trades]:
     """Those that are still in the source's totals, those it has forgotten, and those withdrawn."""
     listed = new.trades or ()
-    if new.is_fragment or (pnl_of(missing) and adds_up(missing + listed, new.pnl)):
+    if (
+        new.is_fragment
+        or new.lacks_trades
+        or (pnl_of(missing) and adds_up(missing + listed, new.pnl))
+    ):
         return missing, (), ()
     first = min((it.closed_at for it in listed), default=None)
     later = tuple(it for it in missing if it.closed_at > new.as_of)
     known = [it for it in missing if it.closed_at <= new.as_of]
     earlier = tuple(it for it in known if first is None or it.closed_at < first)
     amid = tuple(it for it in known if first is not None and it.closed_at >= first)
+    if old.is_fragment and not _leaves_out(new, earlier + amid):
+        return earlier + amid, later, ()
     if not _leaves_out(new, earlier):  # it lists only its latest
         return earlier, later, amid
     if not amid and len(missing) == len(old.trades or ()):  # it has begun again
@@ -126,7 +133,9 @@ def _is_version(one: RoundTrip, other: RoundTrip) -> bool:
     if _began(one) < other.closed_at and _began(other) < one.closed_at:
         return True
     if abs(one.closed_at - other.closed_at) < SAME_FILL:
-        return abs(_began(one) - _began(other)) < SAME_FILL or not (one.opened_at and other.opened_at)
+        return abs(_began(one) - _began(other)) < SAME_FILL or not (
+            one.opened_at and other.opened_at
+        )
     return is_shifted(one, other)
 
 

@@ -4,8 +4,8 @@ import random
 
 import databento_dbn as dbn
 import pytest
-from msgspec import structs
 import zstandard
+from msgspec import structs
 
 from aggregator.feeds import Document, Options
 from aggregator.feeds.chart import dbn as dbn_format

@@ -13,6 +13,7 @@ from aggregator.modules.trades_table import AccountHistory, HistoryDay, Score, T
 MAX_ROWS, MAX_ROWS_OF_ALL = 1000, 10_000
 MAX_DAYS, MAX_DAYS_OF_ALL = 400, 10_000
 
+Tables = tuple[AccountHistory, ...]  # one or none, for `Reading.tables`
 DailyPnl = Mapping[date, float]  # net, for each day with a fill; NaN where it is in doubt
 
 
@@ -22,9 +23,7 @@ class Past(NamedTuple):
     currency: str | None = None
 
 
-def history(
-    account: Account, past: Past, note: str | None, accounts: int = 1
-) -> tuple[AccountHistory, ...]:
+def history(account: Account, past: Past, note: str | None, accounts: int = 1) -> Tables:
     """The latest trades are listed, and the others counted. `accounts` share the room."""
     if account.day_pnl is None:
         return ()
@@ -59,11 +58,14 @@ def _day(day: date, pnl: float, trips: Sequence[tuple[Ended, datetime]], room: i
 
 
 def one_day(
-    name: str | None, currency: str | None, day: date, pnl: float | None,
-    trades: Sequence[RoundTrip] | None, note: str | None = None,
-) -> tuple[AccountHistory, ...]:  # fmt: skip
-    """For a platform that lists the day that ended. Without `pnl`, it may lack trades."""
+    account: Account,
+    day: date,
+    pnl: float | None,
+    trades: Sequence[RoundTrip] | None,
+    note: str | None = None,
+) -> Tables:
+    """For a platform that lists the day that ended. Without `pnl`, it may lack some trades."""
     rows = None if trades is None else tuple(map(TripRow.of, trades))
     days = (HistoryDay(trading_day=day, pnl=pnl, trades=rows),)
-    table = AccountHistory(name=name, currency=currency, days=days, note=note)
+    table = AccountHistory(name=account.name, currency=account.currency, days=days, note=note)
     return (table,) if rows or pnl is not None else ()

@@ -33,7 +33,6 @@ MAX_LOWS = 60
 FLAT_AT_FIRST = "The account is taken to be flat before its first listed fill."
 
 
-
 class Day(Struct):
     """One trading day's closed trades and costs."""
 

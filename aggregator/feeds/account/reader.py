@@ -64,8 +64,13 @@ def read_account(document: Document, *, options: Options = DEFAULTS) -> list[Rea
             account = Account(currency=account.currency, trading_day=account.trading_day, note=note)
         account = with_balance(account, past.daily, options.balance, options.balance_date)
         account = structs.replace(account, name=name or None, note=sentences(caveats, account.note))
-        warnings, tables = (warning,) if warning else (), history(account, past, on_past, len(names))
-        readings.append(Reading(account, document.written_at, account.name, warnings, tables=tables))
+        warnings, tables = (
+            (warning,) if warning else (),
+            history(account, past, on_past, len(names)),
+        )
+        readings.append(
+            Reading(account, document.written_at, account.name, warnings, tables=tables)
+        )
     return readings
 
 

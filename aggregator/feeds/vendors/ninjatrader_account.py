@@ -1,10 +1,12 @@
 """An account as NinjaTrader's indicator states it, and its days from the executions."""
 
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from aggregator.feeds.account.fifo import CENT, Fill, is_gross_or_net
+from aggregator.feeds.account.history import Tables, one_day
 from aggregator.feeds.account.ledger import Ledger
 from aggregator.feeds.chart.batches import moment
 from aggregator.feeds.run.inputs import Reading, sentences
@@ -68,7 +70,8 @@ def account_reading(
     # An order that is only initialised has not left NinjaTrader.
     orders = [it for it in stated.orders if it.state != "Initialized" and it.unfilled > 0]
     unsure = sum(it.state not in _WORKING + _CHANGING for it in orders)
-    day = _day(stated, executions, at, kept)
+    days = days_of(map(_fill, dict.fromkeys(executions or ())), moment(at))
+    day = _day(stated, days, executions is not None, kept)
     note = sentences(
         stated.connection is None
         and "The indicator is too old to say whether this is a practice account.",
@@ -88,7 +91,25 @@ def account_reading(
         orders=tuple(map(_order, orders)),
         note=note,
     )
-    return Reading(account, moment(at), stated.name)
+    return Reading(account, moment(at), stated.name, tables=_ended_trades(account, days))
+
+
+def _ended_trades(account: Account, days: Days[_Fill]) -> Tables:
+    """Those that NinjaTrader still lists, which may not be all."""
+    at_close = held_before(days.today, account.positions or ())
+    held = tuple(Position(symbol=symbol, quantity=size) for symbol, size in at_close.items())
+    whose = Account(name=account.name, currency=account.currency)
+    return _table(whose, tuple(days.ended), tuple(days.older), held) if days.ended else ()
+
+
+@lru_cache(maxsize=64)  # it is asked for with every heartbeat
+def _table(
+    whose: Account, ended: tuple[_Fill, ...], older: tuple[_Fill, ...], held: tuple[Position, ...]
+) -> Tables:
+    day = _booked(list(ended), list(older), held)
+    if day is None or day.trading_day is None:
+        return ()
+    return one_day(whose, day.trading_day, None, day.trades, day.note)
 
 
 def _position(held: Position, executions: list[Execution]) -> Position:
@@ -97,16 +118,13 @@ def _position(held: Position, executions: list[Execution]) -> Position:
     return structs.replace(held, opened_at=opened_at(held.quantity, fills))
 
 
-def _day(
-    stated: StatedAccount, executions: list[Execution] | None, at: int, kept: EndedDays
-) -> Account:
+def _day(stated: StatedAccount, days: Days[_Fill], has_fills: bool, kept: EndedDays) -> Account:
     """The day's figures, if the executions add up to NinjaTrader's own positions and P&L."""
-    days = days_of(map(_fill, dict.fromkeys(executions or ())), moment(at))
     day = _booked(days.today, days.older + days.ended, stated.positions)
     ended, on_ended = _ended(stated, days, kept.of(stated.name, days))
     if day and ended and stated.realized and ended.pnl == round(stated.realized, 2):
         stated = structs.replace(stated, realized=0)  # NinjaTrader has not reset it yet
-    if executions is not None and day and (day := _confirmed(day, days.today, stated)):
+    if has_fills and day and (day := _confirmed(day, days.today, stated)):
         day = days.dated(day)
         kept.keep(stated.name, days, day)
     else:

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct, structs
 from aggregator.core.limits import MIB
 from aggregator.core.updates import AHEAD
 from aggregator.feeds.account import fifo as book
+from aggregator.feeds.account.history import Tables, one_day
 from aggregator.feeds.account.ledger import Day, trades_of_day
 from aggregator.feeds.account.round_trips import unlisted
 from aggregator.feeds.run.errors import Fault, SourceError, explained
@@ -21,7 +22,7 @@ from aggregator.feeds.run.outlet import Outlet
 from aggregator.feeds.sources import http
 from aggregator.feeds.vendors.accounts import AccountPublisher, attempt
 from aggregator.feeds.vendors.connector import Surroundings, VendorConnector, VendorSettings
-from aggregator.feeds.vendors.days import Days, carried, day_lows, days_of
+from aggregator.feeds.vendors.days import Days, carried, day_lows, days_of, held_before
 from aggregator.feeds.vendors.pace import Pace
 from aggregator.markets.point_values import point_value
 from aggregator.markets.venues import CME
@@ -207,13 +208,13 @@ class TopstepX(VendorConnector):
     ) -> Reading | SourceError | None:
         """Raises only what concerns the whole login."""
         try:
-            account = await self._read(listed, as_of, is_last_try)
+            read = await self._read(listed, as_of, is_last_try)
         except Exception as raised:
             error = explained(raised)
             if not self._token or error.retry_after_s > 0:
                 raise
             return error
-        return attempt(_reading, account, as_of, key) if account else None
+        return attempt(_reading, read[0], as_of, key, read[1]) if read else None
 
     def _absent(self, listed: dict[int, Listed], now: datetime) -> dict[str, Reading]:
         note = "TopstepX lists no active account of this name, so nothing is known of it."
@@ -231,7 +232,9 @@ class TopstepX(VendorConnector):
         problem = "no active account has a name in `accounts`. Leave it out to see their names."
         raise self.error(Fault.NEEDS_SETTING, problem, setting="accounts")
 
-    async def _read(self, listed: Listed, now: datetime, is_last_try: bool) -> Account | None:
+    async def _read(
+        self, listed: Listed, now: datetime, is_last_try: bool
+    ) -> tuple[Account, Tables] | None:
         """None if a fill may have come between the requests, so that their answers disagree."""
         reply = await self._ask("positions", accountId=listed.id)
         held = [each for each in self._stated(reply, reply.positions) if each.size]
@@ -281,7 +284,17 @@ class TopstepX(VendorConnector):
             trades=trades,
             carried=carried(days.today, positions, self._point_value) if is_settled else None,
         )
-        return _with_days(account, days, note)
+        return _with_days(account, days, note), self._ended(account, days) if is_settled else ()
+
+    def _ended(self, account: Account, days: Days[Booked]) -> Tables:
+        """The day that ended, whether or not it was watched."""
+        if not days.ended or not (day := days.ended[-1].trading_day):
+            return ()
+        at_close = held_before(days.today, account.positions or ())
+        held = [Position(symbol=symbol, quantity=size) for symbol, size in at_close.items()]
+        trades = trades_of_day(days.ended, held, self._point_values)[0]
+        pnl = _day(day, days.ended).figures(Account()).day_pnl
+        return one_day(account, day, pnl, trades, _costs([fill.stated for fill in days.ended]))
 
     def _point_value(self, symbol: str) -> float | None:
         return point_value(symbol, self._point_values)
@@ -400,8 +413,8 @@ def _keys(listed: dict[int, Listed]) -> dict[int, str]:
     return {id: f"{it.name} {id}" if names[it.name] > 1 else it.name for id, it in listed.items()}
 
 
-def _reading(account: Account, as_of: datetime, key: str) -> Reading:
-    return Reading(account, as_of, key, stale_after_s=STALE_AFTER_S)
+def _reading(account: Account, as_of: datetime, key: str, tables: Tables = ()) -> Reading:
+    return Reading(account, as_of, key, stale_after_s=STALE_AFTER_S, tables=tables)
 
 
 def _start(now: datetime) -> str:
