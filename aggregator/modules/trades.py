@@ -91,7 +91,7 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
         trades=closed,
         trade_count=count,
         positions=positions,
-        notes=list(_notes(shown, everyone, within, recorded, today)),
+        notes=list(_notes(desk, shown, everyone, within, recorded)),
     )
 
 
@@ -161,8 +161,9 @@ def _details(desk: Desk, trade: Trade, its: Traded, charts: Charts) -> Details:
 
 
 def _notes(
-    shown: list[Traded], everyone: list[Traded], within: Asked, recorded: set[date], today: date
+    desk: Desk, shown: list[Traded], everyone: list[Traded], within: Asked, recorded: set[date]
 ) -> Iterator[str]:
+    today = trading_day(desk.now)
     if not any(map(is_trade_date, within.days())) and not recorded:
         after = next(filter(is_trade_date, (within.last + n * DAY for n in range(1, 9))))
         yield f"That is no trading day. What traded then belongs to {after}."
