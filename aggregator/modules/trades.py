@@ -24,15 +24,14 @@ from aggregator.modules.trades_table import AccountHistory
 from aggregator.modules.trades_totals import Asked, asked, day_totals
 from aggregator.text import plain
 
-MAX_TRADES = 300  # in the answer's data, without their copies
-MAX_WITH_COPIES = 1500
+MAX_TRADES = 500  # in the answer's data, with their copies
 MAX_DETAILED = 40
 MAX_CAVEATS = 4
 MARGIN = 5 * DAY  # for a position that was opened before a long weekend
 
 
 def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> TradesFound:
-    within, today = asked(desk, start or None, end or None), trading_day(desk.now)
+    within = asked(desk, start or None, end or None)
     everyone = accounts(desk, within.first - MARGIN, within.last + MARGIN)
     if not everyone:
         kept = "none is in the journal for those days" if desk.history else "there is no journal"
@@ -43,17 +42,10 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
         shown = [account_named(account, everyone)]
     places = {its: place for place, its in enumerate(everyone)}
     recorded = {day for its in shown for day in days if day in its.days}
-    trades: list[Trade] = []
-    for day in sorted(recorded | ({today} if within.last >= today else set())):
-        for family in families(everyone, day, today):
-            if account:
-                family.sort(key=lambda its: its not in shown)
-            if family[0] in shown or not account:
-                listed = [_listed(desk, its, places[its], day, within) for its in family]
-                trades += with_copies(listed, only_first=bool(account))
+    trades, has_more = _trades(desk, within, places, shown if account else None)
     closed = sorted((it for it in trades if it.closed_at), key=lambda it: it.closed_at or desk.now)
-    count, most_copies = len(closed), max((len(it.copies) for it in closed), default=0)
-    closed = closed[-max(MAX_DETAILED, min(MAX_TRADES, MAX_WITH_COPIES // (1 + most_copies))) :]
+    room = max(MAX_DETAILED, MAX_TRADES // (1 + max((len(it.copies) for it in closed), default=0)))
+    closed, has_more = closed[-room:], has_more or len(closed) > room
     positions = sorted((it for it in trades if not it.closed_at), key=lambda it: it.account)
     charts = Charts(desk)
 
@@ -89,10 +81,29 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
             if day in its.days
         ],
         trades=closed,
-        trade_count=count,
+        has_more=has_more,
         positions=positions,
         notes=list(_notes(desk, shown, everyone, within, recorded)),
     )
+
+
+def _trades(
+    desk: Desk, within: Asked, places: dict[Traded, int], only: list[Traded] | None
+) -> tuple[list[Trade], bool]:
+    """Of the latest days, with the open positions, and whether earlier days were left out."""
+    today, trades = trading_day(desk.now), list[Trade]()
+    for day in reversed(within.days()):
+        if day != today and not any(day in its.days for its in only or places):
+            continue
+        if len(trades) > MAX_DETAILED and sum(1 + len(it.copies) for it in trades) > MAX_TRADES:
+            return trades, True
+        for family in families(list(places), day, today):
+            if only:
+                family.sort(key=lambda its: its not in only)
+            if not only or family[0] in only:
+                listed = [_listed(desk, its, places[its], day, within) for its in family]
+                trades += with_copies(listed, only_first=bool(only))
+    return trades, False
 
 
 def _source(desk: Desk, its: Traded, day: date) -> Source:
@@ -107,7 +118,7 @@ def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Li
     """Those that were open at any time in the range, so that an entry's time finds its trade."""
     found: Listed = []
     if record := its.days.get(day):
-        source = _source(desk, its, day)
+        source = Source(its.topic, its.basis(day), "")
         for trip in record.counted():
             began, is_inside = trip.opened_at or trip.closed_at, within.has(trip.closed_at)
             if is_inside or (within.end and began < within.end <= trip.closed_at <= within.now):

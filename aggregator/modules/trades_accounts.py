@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 
 from msgspec import structs
@@ -88,6 +88,7 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
     for its in found.values():
         _mark_practice(its)
         _count_once(its)
+        _drop_repeats(its)
     for its in found.values():
         if not (its.name or its.entry or its.is_shared):
             _drop_twins(its, list(found.values()))
@@ -132,21 +133,32 @@ def _mark_practice(its: Traded) -> None:
 def _count_once(its: Traded) -> None:
     """A trade stays in the day that was stated last, as after a time zone is put right."""
     seen: dict[object, list[tuple[date, RoundTrip]]] = {}
+
+    def shifts(trip: RoundTrip, day: date) -> set[timedelta]:
+        """How far off the same trade lies in other days."""
+        alike = (other for on, other in seen.get(shape(trip), ()) if on != day)
+        return {it.closed_at - trip.closed_at for it in alike if is_shifted(trip, it)}
+
     for day in sorted(its.days, key=lambda day: (day in its.live, its.days[day].as_of))[::-1]:
-        record, moved = its.days[day], set()
-        for trip in (*record.counted(), *record.withdrawn):
-            alike = seen.setdefault(shape(trip), [])
-            if any(
-                on != day and (trip == other or (day not in its.live and is_shifted(trip, other)))
-                for on, other in alike
-            ):
-                moved.add(trip)
-            elif trip not in record.withdrawn:
-                alike.append((day, trip))
+        record = its.days[day]
+        apart = {trip: shifts(trip, day) for trip in record.trades or ()}
+        moved = {trip for trip in apart if timedelta(0) in apart[trip]}
+        moved |= {trip for trip in record.forgotten if shifts(trip, day)}
+        if apart and day not in its.live and set.intersection(*apart.values()):  # a zone moves all
+            moved |= apart.keys()
         if moved:
             its.days[day] = record = _without(record, moved)
             if not record.counted() and not record.pnl and day not in its.live:
                 del its.days[day]
+        for trip in record.counted():
+            seen.setdefault(shape(trip), []).append((day, trip))
+    for day, record in its.days.items():
+        if moved := {trip for trip in record.withdrawn if shifts(trip, day)}:
+            its.days[day] = _without(record, moved)
+
+
+def _drop_repeats(its: Traded) -> None:
+    """A source that names no day may still state yesterday's P&L."""
     for before, day in pairwise(sorted(its.days)):
         record = its.days[day]
         if record.is_undated and record.pnl and record.pnl == its.days[before].pnl:

@@ -129,6 +129,6 @@ class TradesFound(Record, frozen=True, kw_only=True):
     accounts: list[AccountSeen]
     days: list[DayTotals]
     trades: list[Trade]  # the latest few hundred, the oldest first
-    trade_count: int  # of all, without their copies
+    has_more: bool = False  # before those
     positions: list[Trade]
     notes: list[str]  # safe to write

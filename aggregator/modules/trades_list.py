@@ -60,11 +60,10 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
     closed, held = found.trades[-out.room(MAX_LISTED) :], found.positions[: out.room(MAX_OPEN)]
     detailed, day = [*sorted(closed, key=matters)[-out.room(MAX_DETAILED) :], *held], None
     if closed:
-        cut = ""
-        if found.trade_count > len(closed):
-            cut = f", the latest {len(closed)} of {found.trade_count:,}"
+        is_cut = found.has_more or len(found.trades) > len(closed)
+        cut = f", only the latest {len(closed)}" if is_cut else ""
         yield f"\nClosed{cut}, in {closed[-1].closed_at.astimezone(out.zone).tzname()}:"  # type: ignore[union-attr]
-    for index, trade in enumerate((*closed, *held), found.trade_count - len(closed) + 1):
+    for index, trade in enumerate((*closed, *held), len(found.trades) - len(closed) + 1):
         if held and trade is held[0]:
             more = len(found.positions) - len(held)
             yield f"\nStill open{f' (and {more:,} more; ask for one account)' if more else ''}:"
@@ -85,8 +84,8 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
         )
     if any(it.copies for it in (*closed, *held)):
         yield "A copy's fills are in points against the line above. Which one leads is not known."
-    if found.trade_count > MAX_DETAILED:
-        yield "For another trade's stop, delta and move, narrow start and end, or name its account."
+    if len(found.trades) > MAX_DETAILED:
+        yield "For other trades, or their stop, delta and move, narrow start and end, or name its account."
 
 
 def _writer(found: TradesFound, trade: Trade, index: int, out: Writer) -> Writer:

@@ -39,20 +39,32 @@ def merged(old: AccountDay, new: AccountDay) -> AccountDay:
     missing, forgotten, withdrawn = (
         not_among(it, listed) for it in (old.trades or (), old.forgotten, old.withdrawn)
     )
-    trades = new.trades
-    if pnl_of(forgotten) and adds_up((*forgotten, *missing, *trades), new.pnl):
-        trades, forgotten = (*forgotten, *missing, *trades), ()
-    elif missing:
-        kept, behind, gone = _sorted_out(missing, old, new)
-        trades, forgotten, withdrawn = kept + trades, forgotten + behind, withdrawn + gone
-    return structs.replace(
+    has_grown = (new.count, new.pnl) != (old.count, old.pnl) and not _leaves_out(new, missing)
+    if not has_grown:  # or else a trade just like an earlier one is another
+        moved = list(Counter(new.trades) - Counter(old.trades or ()))
+        missing, forgotten = _unshifted(missing, moved), _unshifted(forgotten, moved)
+    kept, behind, gone = _sorted_out(missing, old, new) if missing else ((), (), ())
+    day = structs.replace(
         new,
         currency=new.currency or old.currency,
-        trades=trades,
-        lacks_trades=new.lacks_trades and not adds_up(trades, new.pnl),
-        forgotten=forgotten + new.forgotten,
-        withdrawn=(withdrawn + new.withdrawn)[-MAX_WITHDRAWN:],
+        trades=kept + new.trades,
+        lacks_trades=new.lacks_trades and not adds_up(kept + new.trades, new.pnl),
+        forgotten=forgotten + behind + new.forgotten,
+        withdrawn=(withdrawn + gone + new.withdrawn)[-MAX_WITHDRAWN:],
     )
+    return _restored(day)
+
+
+def _restored(day: AccountDay) -> AccountDay:
+    """Trades that seemed to be out of the source's totals, once those show that they are in."""
+    listed, unlisted = day.trades or (), day.forgotten + day.withdrawn
+    if not unlisted or day.pnl is None:
+        return day
+    every = unlisted + listed
+    is_closer = abs(day.pnl - pnl_of(every)) <= abs(day.pnl - pnl_of(listed))
+    if (is_closer and day.count == len(every)) or (pnl_of(unlisted) and adds_up(every, day.pnl)):
+        return structs.replace(day, trades=every, forgotten=(), withdrawn=(), lacks_trades=False)
+    return day
 
 
 def _with_totals(old: AccountDay, new: AccountDay) -> AccountDay:
@@ -64,20 +76,18 @@ def _with_totals(old: AccountDay, new: AccountDay) -> AccountDay:
         return old
     if old.pnl and new.pnl == 0 and not new.count and closes(trading_day(new.as_of)) < new.as_of:
         return old  # its source was reset once the market had closed
-    trades, forgotten = old.trades, old.forgotten
-    if pnl_of(forgotten) and adds_up(old.counted(), new.pnl):
-        trades, forgotten = tuple(old.counted()), ()
     has_moved = old.is_fragment or new.pnl != old.pnl or old.lacks_trades
-    return structs.replace(
+    day = structs.replace(
         new,
         as_of=max(old.as_of, new.as_of),
         caveats=new.caveats or old.caveats,
         score=new.score or (None if has_moved else old.score),
-        trades=trades,
-        lacks_trades=trades is not None and has_moved and not adds_up(trades, new.pnl),
-        forgotten=forgotten,
+        trades=old.trades,
+        lacks_trades=old.trades is not None and has_moved and not adds_up(old.trades, new.pnl),
+        forgotten=old.forgotten,
         withdrawn=old.withdrawn,
     )
+    return _restored(day)
 
 
 def _sorted_out(missing: Trades, old: AccountDay, new: AccountDay) -> tuple[Trades, Trades, Trades]:
@@ -136,7 +146,16 @@ def _is_version(one: RoundTrip, other: RoundTrip) -> bool:
         return abs(_began(one) - _began(other)) < SAME_FILL or not (
             one.opened_at and other.opened_at
         )
-    return is_shifted(one, other)
+    return False
+
+
+def _unshifted(trades: Trades, others: Sequence[RoundTrip]) -> Trades:
+    if not trades:
+        return ()
+    alike = {shape(it): it for it in others}
+    return tuple(
+        it for it in trades if not (shape(it) in alike and is_shifted(it, alike[shape(it)]))
+    )
 
 
 def _began(trip: RoundTrip) -> datetime:

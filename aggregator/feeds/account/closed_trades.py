@@ -25,6 +25,8 @@ from aggregator.markets.contracts import contract
 from aggregator.markets.point_values import currency_of, point_value
 from aggregator.modules import Account, RoundTrip
 
+_IN_DOUBT = "some of their pairs are missing or in doubt"
+
 
 class ClosedTrades(AccountRows):
     def __init__(
@@ -64,11 +66,19 @@ class ClosedTrades(AccountRows):
             )
         gap = None if self._last_gap is None else self._days[self._last_gap]
         daily = {it: math.nan for it in (self._begins_within, gap) if it}  # which lack trades
-        nets = {row: gains[row] - self._paid[row] + daily.get(self._days[row], 0) for row in rows}
+        nets = {
+            row: math.nan if self._days[row] == gap else gains[row] - self._paid[row]
+            for row in rows
+        }
         for row, net in nets.items():
             daily[self._days[row]] = daily.get(self._days[row], 0) + net
         trips = self._pairs.trips(nets, self._days)
-        trades, on_trades = _listing(trips.get(day.date, []))
+        last = trips.get(day.date, [])
+        trades, on_trades = _listing(last)
+        if trades and any(
+            self._days[row] == self._begins_within for it, _ in last for row in it.rows
+        ):
+            trades, on_trades = unlisted(_IN_DOUBT)
         account = day.figures(
             structs.replace(account, trades=trades),
             "The file leaves out its report's first trades, which may be of this day."
@@ -81,7 +91,7 @@ class ClosedTrades(AccountRows):
             on_trades,
         )
         daily = {it: pnl for it, pnl in daily.items() if it <= day.date}
-        return account, Past(daily, trips, currency_of(traded))
+        return account, Past(daily, trips, currency_of(traded), self._begins_within)
 
     def _is_carried(self, row: int) -> bool:
         market = self._markets[self._symbols[row]]
@@ -213,7 +223,7 @@ def _listing(closed: _Trips) -> Listing:
         if not run.has_size:
             return unlisted("the file does not show one pair's size or direction")
         if math.isnan(run.pnl):
-            return unlisted("some of their pairs are missing or in doubt")
+            return unlisted(_IN_DOUBT)
     trades, note = listing(closed)
     joined = (
         "Pairs that overlap in time are taken as one flat-to-flat trade; the file cannot show"

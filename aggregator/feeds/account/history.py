@@ -21,6 +21,7 @@ class Past(NamedTuple):
     daily: DailyPnl
     trips: Mapping[date, Sequence[tuple[Ended, datetime]]] = {}
     currency: str | None = None
+    begins_within: date | None = None  # its first trades are missing, and the rest are sound
 
 
 def history(account: Account, past: Past, note: str | None, accounts: int = 1) -> Tables:
@@ -32,7 +33,10 @@ def history(account: Account, past: Past, note: str | None, accounts: int = 1) -
         trips = past.trips.get(day, ())
         if day == account.trading_day and len(trips) <= MAX_TRIPS:
             continue  # the state has all that is known of it
-        days.append(_day(day, past.daily[day], trips, room))
+        is_sound = day == past.begins_within or not math.isnan(past.daily[day])
+        days.append(
+            _day(day, past.daily[day], trips, room) if is_sound else HistoryDay(trading_day=day)
+        )
         room -= len(days[-1].trades or ())
     table = AccountHistory(
         name=account.name, currency=past.currency, days=tuple(reversed(days)), note=note
@@ -40,10 +44,9 @@ def history(account: Account, past: Past, note: str | None, accounts: int = 1) -
     return (table,) if days else ()
 
 
-def _day(day: date, pnl: float, trips: Sequence[tuple[Ended, datetime]], room: int) -> HistoryDay:
-    if math.isnan(pnl):
-        return HistoryDay(trading_day=day)
-    pnl, results = round(pnl, 2) + 0.0, [round(trip.pnl, 2) for trip, _ in trips]
+def _day(day: date, net: float, trips: Sequence[tuple[Ended, datetime]], room: int) -> HistoryDay:
+    pnl = None if math.isnan(net) else round(net, 2) + 0.0
+    results = [round(trip.pnl, 2) for trip, _ in trips]
     if math.isnan(sum(results)):
         return HistoryDay(trading_day=day, pnl=pnl)
     score = None
