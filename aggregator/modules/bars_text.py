@@ -153,13 +153,13 @@ def _part(
 def _why_unknown(part: Part) -> str:
     it: RangeFigures | None = part.figures
     assert it is not None
-    has_profile = "a session and its named parts, from trades"
+    needs = "the feed's own count of each trade, for a session or a named part of one"
     return joined(
         "; ",
         it.volume is None and "volume, which the source does not give",
         it.delta is None and "delta, since the source gives no buys and sells",
         it.vwap is None and "VWAP",
-        it.vah is None and f"the value area, which is known only for {has_profile}",
+        it.vah is None and f"the value area, which needs {needs}",
     )
 
 
@@ -175,7 +175,7 @@ def _bars(found: BarsFound, out: Writer) -> Iterator[str]:
         cut = f" {found.unlisted:,} earlier ones are cut: narrow the range, or lengthen timeframe."
     elif found.listed_timeframe != found.timeframe:
         cut = " For finer ones, narrow the range."
-    last = " The last is not complete." if found.is_forming else ""
+    last = " The last is cut short where the figures end." if found.is_forming else ""
     yield f"Bars of {found.listed_timeframe}, by opening time.{last}{cut}"
     yield table_row(["time", *columns])
     yield "|" + "-|" * (len(columns) + 1)
