@@ -62,7 +62,8 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
     if closed:
         is_cut = found.has_more or len(found.trades) > len(closed)
         cut = f", only the latest {len(closed)}" if is_cut else ""
-        yield f"\nClosed{cut}, in {closed[-1].closed_at.astimezone(out.zone).tzname()}:"  # type: ignore[union-attr]
+        times = (it.closed_at.astimezone(out.zone) for it in closed if it.closed_at)
+        yield f"\nClosed{cut}, in {' and then '.join(dict.fromkeys(f'{it:%Z}' for it in times))}:"
     for index, trade in enumerate((*closed, *held), len(found.trades) - len(closed) + 1):
         if held and trade is held[0]:
             more = len(found.positions) - len(held)

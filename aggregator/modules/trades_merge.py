@@ -21,6 +21,7 @@ from aggregator.modules.trades_days import (
 from aggregator.modules.trades_stops import SAME_FILL, continued
 
 MAX_WITHDRAWN = 500
+OPEN_COSTS = 25  # what an open position's fees may hide. Within it, the count decides
 MAX_COMPARED = 250_000  # pairs of trades; beyond it, only those that are equal are matched
 ZONE_STEP_S, MOST_SHIFT_S = 1800, 19 * 3600  # what reading a file in the wrong zone does to a time
 
@@ -39,8 +40,9 @@ def merged(old: AccountDay, new: AccountDay) -> AccountDay:
     missing, forgotten, withdrawn = (
         not_among(it, listed) for it in (old.trades or (), old.forgotten, old.withdrawn)
     )
-    has_grown = (new.count, new.pnl) != (old.count, old.pnl) and not _leaves_out(new, missing)
-    if not has_grown:  # or else a trade just like an earlier one is another
+    has_moved = (new.count, new.pnl) != (old.count, old.pnl)
+    # Where the totals have grown by it, a trade just like an earlier one is another.
+    if (missing or forgotten) and (not has_moved or _leaves_out(new, missing, old)):
         moved = list(Counter(new.trades) - Counter(old.trades or ()))
         missing, forgotten = _unshifted(missing, moved), _unshifted(forgotten, moved)
     kept, behind, gone = _sorted_out(missing, old, new) if missing else ((), (), ())
@@ -104,18 +106,20 @@ def _sorted_out(missing: Trades, old: AccountDay, new: AccountDay) -> tuple[Trad
     known = [it for it in missing if it.closed_at <= new.as_of]
     earlier = tuple(it for it in known if first is None or it.closed_at < first)
     amid = tuple(it for it in known if first is not None and it.closed_at >= first)
-    if old.is_fragment and not _leaves_out(new, earlier + amid):
+    if old.is_fragment and not _leaves_out(new, earlier + amid, old):
         return earlier + amid, later, ()
-    if not _leaves_out(new, earlier):  # it lists only its latest
+    if not _leaves_out(new, earlier, old):  # it lists only its latest
         return earlier, later, amid
     if not amid and len(missing) == len(old.trades or ()):  # it has begun again
         return (), earlier + later, ()
     return (), later, earlier + amid
 
 
-def _leaves_out(day: AccountDay, earlier: Trades) -> bool:
+def _leaves_out(day: AccountDay, earlier: Trades, before: AccountDay) -> bool:
     """Whether a day's totals show that these are not in them."""
     listed = day.trades or ()
+    if _goes_on(before, day):
+        return False
     if pnl_of(earlier) and adds_up(listed, day.pnl):
         return True
     count = day.score.trades if day.score else day.count
@@ -123,6 +127,15 @@ def _leaves_out(day: AccountDay, earlier: Trades) -> bool:
         return False
     rest = None if day.pnl is None else day.pnl - pnl_of(listed)
     return rest is None or abs(rest) <= abs(rest - pnl_of(earlier))
+
+
+def _goes_on(old: AccountDay, new: AccountDay) -> bool:
+    """Whether the totals are the old ones and the trades since, as if none had been dropped."""
+    if old.pnl is None or new.pnl is None or (new.count or 0) <= (old.count or 0):
+        return False
+    listed = new.trades or ()
+    since = pnl_of(not_among(listed, old.trades or ()))
+    return abs(new.pnl - old.pnl - since) <= abs(new.pnl - pnl_of(listed)) + OPEN_COSTS
 
 
 def not_among(trades: Sequence[RoundTrip], others: Sequence[RoundTrip]) -> Trades:

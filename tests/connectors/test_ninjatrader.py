@@ -592,6 +592,13 @@ A_DAY = executed((10, 1, 7600), (11, -1, 7610))
 THE_2ND, THE_3RD = date(2019, 10, 2), date(2019, 10, 3)
 
 
+def test_the_ended_days_trades_are_in_a_table_that_claims_no_total(report, tmp_path):
+    report(19, A_DAY)
+    with following(tmp_path) as held:
+        (day,) = eventually(lambda: held.tables.get("account_history/A")).days
+    assert (day.trading_day, day.pnl, [it.pnl for it in day.trades]) == (THE_2ND, None, [196])
+
+
 def test_the_day_that_ended_stays_until_there_is_a_trade(report, tmp_path):
     report(17.1, A_DAY, realized=191, gross=200)
     with following(tmp_path) as held:

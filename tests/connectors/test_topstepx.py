@@ -500,3 +500,14 @@ def test_a_treasury_has_a_trade_date_on_a_good_friday_with_a_jobs_report(gateway
     set_clock("2026-04-06T09:00-04:00")
     state = account(gateway)
     assert (state.day_pnl, state.ended_day.trading_day) == (0, date(2026, 4, 3))
+
+
+def test_the_day_that_ended_is_in_a_table_also_once_this_one_has_a_trade(gateway):
+    gateway.fill(at="2025-07-07T10:00:00-04:00")
+    gateway.fill(100, at="2025-07-07T10:05:00-04:00", side=1, price=6252)
+    gateway.fill()
+    gateway.fill(0, side=1)
+    with running(connector(gateway)) as held:
+        (day,) = eventually(lambda: held.tables.get("account_history/50KTC-1")).days
+    assert (day.trading_day, day.pnl) == (date(2025, 7, 7), 97.2)
+    assert [(it.entry_price, it.exit_price, it.pnl) for it in day.trades] == [(6250, 6252, 97.2)]

@@ -4,12 +4,14 @@ import json
 import signal
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 import zmq
 
 from aggregator import Aggregator, Publisher, SnapshotClient
 from aggregator.demo import chart as demo
+from aggregator.demo import market
 from aggregator.feeds.run.settings import Feed
 from aggregator.feeds.sources.documents import document_connectors
 from aggregator.modules import Account, Chart, Flow, Gex, News
@@ -305,3 +307,17 @@ def test_a_charts_table_is_shared_only_if_it_is_named(nats, source, bus, only):
         with SnapshotClient(taker.snapshots, timeout_s=PATIENCE_S) as client:
             eventually(lambda: ("no table" in client.lookup("bars").markdown) != ("bars" in only))
         assert (b'"turnover"' in nats.call(stored)) == ("bars" in only)
+
+
+@pytest.mark.parametrize("only", [("account",), ("account", "account_history")])
+def test_an_accounts_table_is_shared_only_if_it_is_named(nats, source, bus, only):
+    now, is_named = datetime.now(UTC), "account_history" in only
+    bus.publish(market.history(now))
+    bus.publish(market.account(now))
+    taken = ["account", "account_history"]
+    with nats.share(source, "--only", *only), member(nats, only=taken) as taker:
+        eventually(lambda: live(taker, "account"))
+        with SnapshotClient(taker.snapshots, timeout_s=PATIENCE_S) as client:
+            yesterday = partial(client.lookup, "trades", start="yesterday")
+            eventually(lambda: ("another desk's" in yesterday().markdown) == is_named)
+        assert (b'"days"' in nats.call(stored)) == is_named
