@@ -63,11 +63,13 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
         is_cut = found.has_more or len(found.trades) > len(closed)
         cut = f", only the latest {len(closed)}" if is_cut else ""
         times = (it.closed_at.astimezone(out.zone) for it in closed if it.closed_at)
-        yield f"\nClosed{cut}, in {' and then '.join(dict.fromkeys(f'{it:%Z}' for it in times))}:"
+        yield f"Closed{cut}, in {' and then '.join(dict.fromkeys(f'{it:%Z}' for it in times))}:"
     for index, trade in enumerate((*closed, *held), len(found.trades) - len(closed) + 1):
         if held and trade is held[0]:
             more = len(found.positions) - len(held)
-            yield f"\nStill open{f' (and {more:,} more; ask for one account)' if more else ''}:"
+            if closed:
+                yield ""
+            yield f"Still open{f' (and {more:,} more; ask for one account)' if more else ''}:"
         elif trade.closed_at and found.first < found.last and trade.day != day:
             yield f"Trading day {(day := trade.day)}:"
         its = _writer(found, trade, index, out)
@@ -77,6 +79,8 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
         if trade.details and any(trade is it for it in detailed):
             yield f"  - {_orders(trade, trade.details.watch, found.has_journal, its)}"
             yield f"  - {_on_chart(trade, trade.details, its)}"
+    if closed or held:
+        yield ""
     charted = [it.details.chart for it in detailed if it.details and it.details.chart]
     if any(it.gained for it in charted):
         yield (
@@ -86,7 +90,7 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
     if any(it.copies for it in (*closed, *held)):
         yield "A copy's fills are in points against the line above. Which one leads is not known."
     if len(found.trades) > MAX_DETAILED:
-        yield "For other trades, or their stop, delta and move, narrow start and end, or name its account."
+        yield "For other trades or their details, narrow start and end, or name an account."
 
 
 def _writer(found: TradesFound, trade: Trade, index: int, out: Writer) -> Writer:

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
 from aggregator.feeds.account.costs import Costs
 from aggregator.feeds.account.fifo import CENT, is_gross_or_net
@@ -165,16 +164,24 @@ class Pairs:
         """By the day on which they end. `nets` has one account's rows, each with its net result."""
         by_day: dict[date, _Trips] = {}
         for rows in self._overlapping(list(nets)):
-            last = max(rows, key=self.closed.__getitem__)
-            has_size = not any(math.isnan(self._quantities[row]) for row in rows)
-            pnl = sum(map(nets.__getitem__, rows)) if has_size else math.nan
-            run = _Run(self, rows, nets, has_size, pnl)
+            last = rows[0]
+            size, pnl = self._quantities[last], nets[last]
+            if len(rows) > 1:
+                last = max(rows, key=self.closed.__getitem__)
+                size = sum(map(self._quantities.__getitem__, rows))
+                pnl = sum(map(nets.__getitem__, rows))
+            has_size = not math.isnan(size)
+            run = _Run(self, rows, nets, has_size, pnl if has_size else math.nan)
             by_day.setdefault(days[last], []).append((run, self.closed[last]))
         return by_day
 
     def trip(self, rows: list[int], nets: Mapping[int, float]) -> Trip:
-        last = max(rows, key=self.closed.__getitem__)
+        last = max(rows, key=self.closed.__getitem__) if len(rows) > 1 else rows[0]
         trip = Trip(self._symbols[last], self.opened[rows[0]])
+        if len(rows) == 1:
+            trip.enter(self._quantities[last], self.entries[last], 0)
+            trip.exit(self._quantities[last], self._exits[last], nets[last])
+            return trip
         # Within one second, older pairs are taken to close before others open.
         steps = [(self.opened[row], 1, row) for row in rows]
         steps += [
@@ -202,7 +209,7 @@ class Pairs:
         yield from (run for run, _ in runs.values())
 
 
-class _Run(NamedTuple):
+class _Run(Struct, gc=False):
     """Rows that overlap in time."""
 
     pairs: Pairs

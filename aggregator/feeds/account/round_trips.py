@@ -44,7 +44,7 @@ class Trip(Struct, gc=False):
         self.held -= abs(quantity)
 
     def closed(self, at: datetime) -> RoundTrip:
-        quantity, most_held = significant(self.quantity, 12), significant(self.most_held, 12)
+        quantity, most_held = _rounded(self.quantity, 12), _rounded(self.most_held, 12)
         return RoundTrip(
             symbol=self.symbol,
             quantity=quantity,
@@ -57,7 +57,12 @@ class Trip(Struct, gc=False):
         )
 
     def _average(self, value: float) -> float | None:
-        return None if math.isnan(value) else significant(value / self.quantity, 9)
+        return None if math.isnan(value) else _rounded(value / self.quantity, 9)
+
+
+def _rounded(value: float, digits: int) -> float:
+    """Most sizes and prices are in quarters, which have no noise to round off."""
+    return float(value) if not value % 0.25 and abs(value) < 1e7 else significant(value, digits)
 
 
 class Ended(Protocol):

@@ -44,7 +44,7 @@ class AccountRows:
         self._stocks = {name for name, market in markets.items() if market is STOCKS}
         self._others = {name for name, market in markets.items() if market is None}
         self._days = [
-            day or self._markets[name].trade_date(at)
+            day or _trade_date(self._markets[name], at.timestamp() // 3600)
             for day, at, name in zip(self._stated_days, times, self._symbols, strict=True)
         ]
         apart = [abs((day - at.date()).days) for day, at in zip(self._days, times, strict=True)]
@@ -76,6 +76,12 @@ class AccountRows:
                 place = self._table.error(rows[places[0]], "symbol", "")
                 error = no_point_value(symbol)
                 raise replace(error, source=place.source, line=place.line, column=place.column)
+
+
+@functools.lru_cache(4096)
+def _trade_date(market: Market, hour: float) -> date:
+    """Trade dates turn on the hour."""
+    return market.trade_date(datetime.fromtimestamp(hour * 3600, UTC))
 
 
 def _is_shut(market: Market, at: datetime) -> bool:
