@@ -9,6 +9,7 @@ from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
 from aggregator.demo.chart import bars, chart, price, symbol
+from aggregator.demo.strikes import strikes
 from aggregator.markets.hours import closes_at, trading_day
 from aggregator.markets.venues import CME
 from aggregator.modules import (
@@ -189,11 +190,15 @@ SIMULATED: dict[str, Callable[[datetime], State]] = {
 
 def simulate(module: str, updates: str) -> None:
     with Publisher(updates, key_file="") as bus:
-        minute = began = None
+        tabled = began = None
         while True:
             now = datetime.now(UTC)
-            if module == "chart" and minute != (minute := int(now.timestamp()) // 60):
-                bus.publish(bars(now))
+            if (minute := now.replace(second=0, microsecond=0)) != tabled:
+                if module == "chart":
+                    bus.publish(bars(now))
+                elif module == "gex":
+                    bus.publish(strikes(gex(minute), minute))
+                tabled = minute
             if module != "account":
                 bus.publish(SIMULATED[module](now))
             else:

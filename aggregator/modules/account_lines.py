@@ -184,6 +184,8 @@ def _position(each: Exposure, out: Writer) -> str:
     out = out.about(symbol=position.symbol).item(position.symbol, sides=[side])
     out.record(figures.SIDE, side)
     out.record(figures.SIZE, position.quantity)
+    out.record(figures.OPENED, position.opened_at)
+    out.record(figures.PROTECTION, each.protection())
     line = f"{side.title()} {out.text(figures.SIZE, abs(position.quantity))}"
     line += f" {out.text(figures.CONTRACT, position.symbol, SYMBOL_LENGTH)}"
     if position.avg_price is not None:
