@@ -165,6 +165,7 @@ def _details(desk: Desk, trade: Trade, its: Traded, charts: Charts) -> Details:
     found = charts.of(trade, position.point_value)
     return Details(
         watch=watch,
+        lacks_orders=bool(not trade.closed_at and its.entry and its.entry.state.orders is None),
         chart=None if isinstance(found, str) else found,
         why_not=found if isinstance(found, str) else "",
         point_value=point_value_of(position, Account(currency=trade.currency or None)),

@@ -92,6 +92,7 @@ class OnChart(Record, frozen=True, kw_only=True):
 
 class Details(Record, frozen=True, kw_only=True):
     watch: Watch | None = None  # None if the position was never seen open
+    lacks_orders: bool = False  # it is open, and its source does not state them now
     chart: OnChart | None = None
     why_not: str = ""  # the chart gives nothing
     point_value: float | None = None

@@ -77,7 +77,10 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
         if trade.copies:
             yield f"  - {_copies(found, trade, index, out)}"
         if trade.details and any(trade is it for it in detailed):
-            yield f"  - {_orders(trade, trade.details.watch, found.has_journal, its)}"
+            watch = trade.details.watch
+            is_past = trade.details.lacks_orders and watch and watch.knows_orders
+            orders = _orders(trade, watch, found.has_journal, its)
+            yield joined(" ", f"  - {orders}", is_past and "Its present orders are unknown.")
             yield f"  - {_on_chart(trade, trade.details, its)}"
     if closed or held:
         yield ""

@@ -94,3 +94,8 @@ def test_stops_outlast_a_restart_and_a_weekend(tmp_path):
 def test_a_trade_that_was_not_watched_to_its_end_says_so(trading):
     (words,) = play(trading, ("10:00", holding(4992)), ("11:00", account(A, trading_day=FRIDAY)))
     assert words.endswith("Watched only until 10:00:00.")
+
+
+def test_an_earlier_stop_does_not_pass_for_a_present_one(trading):
+    (words,) = play(trading, ("10:00", holding(4992)), ("10:01", holding(orders=None)))
+    assert words == "Stop 4,992.00 (8.00 below entry). Its present orders are unknown."
