@@ -121,6 +121,9 @@ def test_real_ticks_give_the_reference_figures_through_the_script_and_serve(buil
         assert snapshot.topics["chart"].as_of == datetime(2019, 10, 2, 13, 59, 59, 933000, UTC)
         assert "cover only part of the session" in snapshot.markdown
         assert "gap" not in chart.note
+        with served.client() as client:
+            bars = client.lookup("bars", start="2019-10-02T13:30Z", end="2019-10-02T13:45Z")
+        assert "volume 42,003; delta -2,109; VWAP 7,623.38" in bars.markdown
         assert not snapshot.problems
         assert snapshot.topics.keys() == {"chart", 'account/APEX "1"'}
         account = snapshot.topics['account/APEX "1"'].state
@@ -587,6 +590,13 @@ def report(run, monkeypatch):
 
 A_DAY = executed((10, 1, 7600), (11, -1, 7610))
 THE_2ND, THE_3RD = date(2019, 10, 2), date(2019, 10, 3)
+
+
+def test_the_ended_days_trades_are_in_a_table_that_claims_no_total(report, tmp_path):
+    report(19, A_DAY)
+    with following(tmp_path) as held:
+        (day,) = eventually(lambda: held.tables.get("account_history/A")).days
+    assert (day.trading_day, day.pnl, [it.pnl for it in day.trades]) == (THE_2ND, None, [196])
 
 
 def test_the_day_that_ended_stays_until_there_is_a_trade(report, tmp_path):
