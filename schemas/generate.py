@@ -13,7 +13,7 @@ from aggregator.core.assembly import Core
 from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
 from aggregator.demo.chart import bars
-from aggregator.demo.market import SIMULATED, gex
+from aggregator.demo.market import SIMULATED, gex, history
 from aggregator.demo.strikes import strikes
 from aggregator.modules import Panel, PanelTable
 from aggregator.modules.bars_table import before
@@ -29,11 +29,13 @@ PANEL = Panel(
     table=PanelTable(columns=("Level", "Price"), rows=(("Pivot", 5310),)),
 )
 BARS = bars(AT)
-FIRST_BARS = before(BARS.sessions[0], BARS.sessions[0].rows[2].end)
-OTHERS = {
+EXAMPLES = {
     "panel": PANEL,
-    "bars": structs.replace(BARS, sessions=(FIRST_BARS,)),
     "strikes": strikes(gex(AT), AT),
+    "account_history": history(AT, days=1),
+    "bars": structs.replace(
+        BARS, sessions=(before(BARS.sessions[0], BARS.sessions[0].rows[2].end),)
+    ),
 }
 Topics = dict[str, TopicData[dict[str, Any]]]
 
@@ -47,7 +49,7 @@ def _messages() -> dict[str, tuple[Any, bytes]]:
     found: dict[str, tuple[Any, bytes]] = {}
     for module in BUILT_IN:
         name = module.name
-        state = OTHERS.get(name) or SIMULATED[name](AT)
+        state = EXAMPLES.get(name) or SIMULATED[name](AT)
         update = Update(
             v=1, source=f"{name}-4f1c", seq=17, sent_at=AT, as_of=AT, heartbeat_s=1.0, state=state
         )

@@ -13,7 +13,15 @@ from msgspec import Raw, Struct, structs
 from aggregator.clock import DEFAULT_ZONE, Clock, time_zone
 from aggregator.core.condition import condition
 from aggregator.core.updates import UNREADABLE, encode
-from aggregator.core.wire import Detail, FactData, Problem, PublisherStatus, SnapshotData, TopicData
+from aggregator.core.wire import (
+    AttentionItem,
+    Detail,
+    FactData,
+    Problem,
+    PublisherStatus,
+    SnapshotData,
+    TopicData,
+)
 from aggregator.errors import AggregatorError
 from aggregator.modules.basis import Basis
 from aggregator.modules.facts import Fact, Written
@@ -48,6 +56,7 @@ class Snapshot(Struct, frozen=True):
     detail: Detail = "full"
     past: bool = False
     only: tuple[str, ...] | None = None
+    attention: tuple[AttentionItem, ...] = ()
 
     def zone(self) -> tzinfo:
         """That of the Markdown's times. UTC where it is not known."""

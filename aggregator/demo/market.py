@@ -10,7 +10,8 @@ from msgspec import structs
 from aggregator.bus.publisher import Publisher
 from aggregator.demo.chart import bars, chart, price, symbol
 from aggregator.demo.strikes import strikes
-from aggregator.markets.hours import trading_day
+from aggregator.markets.hours import closes_at, trading_day
+from aggregator.markets.venues import CME
 from aggregator.modules import (
     Account,
     Calendar,
@@ -25,10 +26,12 @@ from aggregator.modules import (
     Trade,
 )
 from aggregator.modules.fields import State
+from aggregator.modules.trades_table import AccountHistory, HistoryDay, TripRow
 
 BASIS = 14.0  # the future's lead over the index
 POINT_VALUE, COSTS = 50, 4  # of one contract
 BRACKET = 16  # further than the price goes in a quarter of an hour
+LEGS = ((1, -160, -145), (-2, -130, -122), (2, -105, -80), (1, -60, -52))  # size, and minutes
 FLAT_BALANCES = {"SIM102": 50_812.5, "SIM103": 49_140, "SIM104": 50_000, "SIM105": 51_377.25}
 
 
@@ -83,11 +86,10 @@ def flow(now: datetime) -> Flow:
     )
 
 
-def account(now: datetime) -> Account:
-    """The one that is being traded. Its open P&L is left to the snapshot."""
+def account(now: datetime, began: datetime | None = None) -> Account:
+    """The one that is being traded, since before the demo `began`. Its open P&L is not stated."""
     held, day = symbol(now), trading_day(now)
-    legs = ((1, -160, -145), (-2, -130, -122), (2, -105, -80), (1, -60, -52))
-    trades = tuple(_trip(now, *leg) for leg in legs)
+    trades = tuple(_trip(began or now, *leg) for leg in LEGS)
     day_pnl = sum(trade.pnl for trade in trades)
     opened = _minute(now, -10)
     entry = price(opened)
@@ -108,8 +110,22 @@ def account(now: datetime) -> Account:
         daily_loss_limit=5_000,
         drawdown_floor=46_500,
         drawdown_floor_date=day - timedelta(days=1),
+        drawdown=5_000,
+        drawdown_trails="intraday",
+        drawdown_stops_at=50_000,
         simulated=True,
     )
+
+
+def history(now: datetime, days: int = 10) -> AccountHistory:
+    """That account's earlier days."""
+    day, found = trading_day(now), []
+    for _ in range(days):
+        day = CME.day_before(day)
+        trades = [_trip(closes_at(day), *leg) for leg in LEGS]
+        pnl, rows = sum(trade.pnl for trade in trades), tuple(map(TripRow.of, trades))
+        found.append(HistoryDay(trading_day=day, pnl=pnl, trades=rows))
+    return AccountHistory(name="SIM101", currency="USD", days=tuple(found[::-1]), simulated=True)
 
 
 def _trip(now: datetime, quantity: int, opened: int, closed: int) -> RoundTrip:
@@ -136,6 +152,31 @@ def flat_accounts(now: datetime) -> dict[str, Account]:
         name: structs.replace(idle, name=name, balance=balance)
         for name, balance in FLAT_BALANCES.items()
     }
+
+
+def troubled_accounts(now: datetime, began: datetime) -> dict[str, Account]:
+    """By key. Each has something that needs attention."""
+    held, idle, opened = symbol(now), flat_accounts(now)["SIM104"], _minute(now, -5)
+    short = Position(symbol=held, quantity=-3, avg_price=price(opened), opened_at=opened)
+    entry = price(_minute(began, -20))
+    lost = structs.replace(
+        _trip(began, 1, -20, -15), exit_price=entry - BRACKET, pnl=-BRACKET * POINT_VALUE - COSTS
+    )
+    target = Order(symbol=held, side="sell", quantity=1, type="limit", price=entry + BRACKET)
+    return {
+        "SIM106": structs.replace(
+            idle, name="SIM106", positions=(short,), max_contracts=2, daily_loss_limit=5_000,
+            drawdown_floor=45_000,
+        ),
+        "SIM107": structs.replace(
+            idle, name="SIM107", balance=50_000 + lost.pnl, day_pnl=lost.pnl, day_trades=1,
+            trades=(lost,), orders=(structs.replace(target, is_left_over=True),),
+        ),
+    }  # fmt: skip
+
+
+def other_accounts(now: datetime, began: datetime | None = None) -> dict[str, Account]:
+    return flat_accounts(now) | troubled_accounts(now, began or now)
 
 
 def news(now: datetime) -> News:
@@ -173,22 +214,25 @@ def calendar(now: datetime) -> Calendar:
 SIMULATED: dict[str, Callable[[datetime], State]] = {
     state.__name__: state for state in (chart, gex, flow, account, news, calendar)
 }
-TABLES: dict[str, Callable[[datetime], State]] = {
-    "chart": bars,
-    "gex": lambda now: strikes(gex(now), now),
-}
 
 
 def simulate(module: str, updates: str) -> None:
     with Publisher(updates, key_file="") as bus:
-        tabled = None
+        tabled = began = None
         while True:
             now = datetime.now(UTC)
-            if module in TABLES and (minute := now.replace(second=0, microsecond=0)) != tabled:
-                bus.publish(TABLES[module](minute))
+            if (minute := now.replace(second=0, microsecond=0)) != tabled:
+                if module == "chart":
+                    bus.publish(bars(now))
+                elif module == "gex":
+                    bus.publish(strikes(gex(minute), minute))
                 tabled = minute
-            bus.publish(SIMULATED[module](now))
-            if module == "account":
-                for key, state in flat_accounts(now).items():
+            if module != "account":
+                bus.publish(SIMULATED[module](now))
+            else:
+                if began is None or trading_day(began) != trading_day(now):
+                    bus.publish(history(began := now))
+                bus.publish(account(now, began))  # a closed trade must not move with the clock
+                for key, state in other_accounts(now, began).items():
                     bus.publish(state, key=key)
             time.sleep(1)

@@ -1,6 +1,7 @@
 """The trading modules, and what a module of one's own is made of."""
 
 from aggregator.modules.account import Account, DayLow, EndedDay, Order, Position, RoundTrip
+from aggregator.modules.attention import Concern, Kind
 from aggregator.modules.calendar import Calendar, Event
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.facts import Fact
@@ -23,6 +24,7 @@ __all__ = [
     "Bar",
     "Calendar",
     "Chart",
+    "Concern",
     "DayLow",
     "Desk",
     "EndedDay",
@@ -36,6 +38,7 @@ __all__ = [
     "Gex",
     "Headline",
     "ImpliedMove",
+    "Kind",
     "Life",
     "Listed",
     "Lookup",

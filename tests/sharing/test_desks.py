@@ -4,12 +4,16 @@ import json
 import signal
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 import zmq
 
 from aggregator import Aggregator, Publisher, SnapshotClient
 from aggregator.demo import chart as demo
+from aggregator.demo import market
+from aggregator.demo.market import SIMULATED
+from aggregator.demo.strikes import strikes
 from aggregator.feeds.run.settings import Feed
 from aggregator.feeds.sources.documents import document_connectors
 from aggregator.modules import Account, Chart, Flow, Gex, News
@@ -74,6 +78,17 @@ def test_the_example_member_waits_for_the_bucket_and_takes_the_rooms_topics(nats
         assert share.stderr == served.process.stderr == []
     with SnapshotClient(source.snapshots) as client:
         assert client.status().snapshots == 0  # so its log has no `snapshot.served` either
+
+
+def test_a_member_can_look_into_the_shared_gamma(nats, source, bus):
+    now = datetime.now(UTC)
+    state = SIMULATED["gex"](now)
+    bus.publish(strikes(state, now))
+    bus.publish(state)
+    with nats.share(source), member(nats) as taking, SnapshotClient(taking.snapshots) as client:
+        eventually(lambda: names(taking) == {"gex"})
+        eventually(lambda: "|Strike" in client.lookup("strikes").markdown)
+        assert "From another desk" in client.lookup("strikes").markdown
 
 
 def test_each_side_chooses_its_modules(nats, source, bus):
@@ -305,3 +320,17 @@ def test_a_charts_table_is_shared_only_if_it_is_named(nats, source, bus, only):
         with SnapshotClient(taker.snapshots, timeout_s=PATIENCE_S) as client:
             eventually(lambda: ("no table" in client.lookup("bars").markdown) != ("bars" in only))
         assert (b'"turnover"' in nats.call(stored)) == ("bars" in only)
+
+
+@pytest.mark.parametrize("only", [("account",), ("account", "account_history")])
+def test_an_accounts_table_is_shared_only_if_it_is_named(nats, source, bus, only):
+    now, is_named = datetime.now(UTC), "account_history" in only
+    bus.publish(market.history(now))
+    bus.publish(market.account(now))
+    taken = ["account", "account_history"]
+    with nats.share(source, "--only", *only), member(nats, only=taken) as taker:
+        eventually(lambda: live(taker, "account"))
+        with SnapshotClient(taker.snapshots, timeout_s=PATIENCE_S) as client:
+            yesterday = partial(client.lookup, "trades", start="yesterday")
+            eventually(lambda: ("another desk's" in yesterday().markdown) == is_named)
+        assert (b'"days"' in nats.call(stored)) == is_named

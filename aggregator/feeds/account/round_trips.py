@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -43,7 +44,7 @@ class Trip(Struct, gc=False):
         self.held -= abs(quantity)
 
     def closed(self, at: datetime) -> RoundTrip:
-        quantity, most_held = significant(self.quantity, 12), significant(self.most_held, 12)
+        quantity, most_held = _rounded(self.quantity, 12), _rounded(self.most_held, 12)
         return RoundTrip(
             symbol=self.symbol,
             quantity=quantity,
@@ -56,10 +57,24 @@ class Trip(Struct, gc=False):
         )
 
     def _average(self, value: float) -> float | None:
-        return None if math.isnan(value) else significant(value / self.quantity, 9)
+        return None if math.isnan(value) else _rounded(value / self.quantity, 9)
 
 
-def listing(closed: Sequence[tuple[Trip, datetime]]) -> Listing:
+def _rounded(value: float, digits: int) -> float:
+    """Most sizes and prices are in quarters, which have no noise to round off."""
+    return float(value) if not value % 0.25 and abs(value) < 1e7 else significant(value, digits)
+
+
+class Ended(Protocol):
+    """A trade that is worked out in full only if it is listed."""
+
+    @property
+    def pnl(self) -> float: ...
+
+    def closed(self, at: datetime) -> RoundTrip: ...
+
+
+def listing(closed: Sequence[tuple[Ended, datetime]]) -> Listing:
     if len(closed) > MAX_TRIPS:
         return unlisted(f"there are over {MAX_TRIPS}")
     return tuple(trip.closed(at) for trip, at in sorted(closed, key=lambda each: each[1])), None
