@@ -126,7 +126,8 @@ class Outlet:
             if cause := error or errors_by_key.get(reading.key or ""):
                 messages[topic] = structs.replace(message, problem=cause.reason())
         error = error or next(iter(errors_by_key.values()), None)
-        self._replace(module, messages, error, self._table_messages(module))
+        by_key = {key: reading for key, (reading, _) in self._checked[module].items()}
+        self._replace(module, messages, error, self._table_messages(module, by_key))
         if error:
             return
         warnings = {warning for reading in readings for warning in reading.warnings}
@@ -134,12 +135,22 @@ class Outlet:
             self.log("warning", "feed.warning", module, reason=warning)
         self._warnings[module] = warnings
 
-    def pass_on(self, module: str, messages: Sequence[Outgoing], error: SourceError | None) -> None:
-        """As `publish`, for checked messages that have their topics and problems already."""
+    def pass_on(
+        self,
+        module: str,
+        messages: Sequence[Outgoing],
+        error: SourceError | None,
+        readings: Mapping[str | None, Reading] | None = None,
+    ) -> None:
+        """As `publish`, for checked messages that have their topics and problems already.
+
+        `readings` are what they were made from, by key, and give the tables.
+        """
         self._checked[module] = {}
         if error and not messages:
             messages = [Outgoing(self._placeholder(module), problem=error.reason())]
-        self._replace(module, {message.topic: message for message in messages}, error)
+        tables = None if readings is None else self._table_messages(module, readings)
+        self._replace(module, {message.topic: message for message in messages}, error, tables)
 
     def _replace(
         self,
@@ -249,14 +260,16 @@ class Outlet:
             self.checkpoint.keyed.append(module)  # an instrument that is left alone keeps its key
         return {message.topic: message for _, message in now.values()}
 
-    def _table_messages(self, module: str) -> dict[str, dict[str, Outgoing]]:
-        """By table, for the module's checked readings. A table that is refused costs no state."""
+    def _table_messages(
+        self, module: str, readings: Mapping[str | None, Reading]
+    ) -> dict[str, dict[str, Outgoing]]:
+        """By table, for the module's readings. A table that is refused costs no state."""
         modules, messages = self._outlets.modules, {}
         for name, before in self._tables.items():
             if modules[name].table_of != module:
                 continue
             self._tables[name] = now = {}
-            for key, (reading, _) in self._checked[module].items():
+            for key, reading in readings.items():
                 table = {type(it): it for it in reading.tables}.get(modules[name].state_type)
                 if table is None:
                     continue

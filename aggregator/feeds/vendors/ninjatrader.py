@@ -328,7 +328,8 @@ class NinjaTrader(VendorConnector):
         errors = (error for _, error in charts.values() if error)
         try:
             messages = [self._message(*each, is_front=each is shown[0]) for each in shown]
-            outlet.pass_on("chart", messages, next(errors, None))
+            readings = {key: reading for key, reading, _ in shown}
+            outlet.pass_on("chart", messages, next(errors, None), readings)
         except AggregatorError as error:
             outlet.fail(explained(error), "chart")
 
