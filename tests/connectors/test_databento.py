@@ -278,7 +278,9 @@ def test_reading_once_waits_for_the_end_of_a_recorded_live_stream(gateway):
     with ThreadPoolExecutor() as pool:
         messages = pool.submit(read_once, [connector(gateway.address, "ESZ4")], MODULES)
         gateway.accept().start(caught_up(1700610370 * 10**9), metadata=data)
-        chart = msgspec.json.decode(messages.result()[-1].encoded)
+        by_topic = {it.topic: msgspec.json.decode(it.encoded) for it in messages.result()}
+    chart = by_topic["chart"]
+    assert sum(by_topic["bars"]["sessions"][-1]["volume"]) == 3
     assert (chart["symbol"], chart["last_price"], chart["volume"]) == ("ESZ4", 4756, 3)
 
 
