@@ -23,22 +23,27 @@ def _rate(fraction: float) -> str:
 def _amount(
     name: str,
     label: str,
-    names: str,
     format: Callable[[float], str] = money,
     traits: Trait = Trait.NONE,
     rank: Rank | None = None,
+    *,
+    names: str = "",
+    loosely: str = "",
 ) -> Figure:
-    return Figure(name, label, "money", traits, names=names, format=format, rank=rank)
+    return Figure(
+        name, label, "money", traits, names=names, loosely=loosely, format=format, rank=rank
+    )
 
 
-def _sum(part: Figure, names: str) -> Figure:
+def _sum(part: Figure) -> Figure:
     traits = part.traits & _DAY
     return Figure(
         f"sum/{part.id}",
         f"Sum: {part.label}",
         "money",
         traits,
-        names=names,
+        names=part.names,
+        loosely=part.loosely,
         format=part.format,
         sum_of=part,
     )
@@ -50,14 +55,23 @@ _TRIP = _DAY | Trait.DETAIL | Trait.QUOTED_TOGETHER
 
 NAME = Figure("name", "Account", "", Trait.SUBJECT)
 TRADING_DAY = Figure("trading_day", "Trading day", "", Trait.PERIOD)
-BALANCE = _amount("balance", "Balance", "balance | ~account", money, Trait.RUNNING, Rank.OTHER)
+BALANCE = _amount(
+    "balance",
+    "Balance",
+    money,
+    Trait.RUNNING,
+    Rank.OTHER,
+    names="balance, total balance",
+    loosely="account",
+)
 DAY_PNL = _amount(
     "day_pnl",
     "Day P&L",
-    "pnl | realised | moved session | ~moved | ~session ; pnl realised",
     gain,
     _PNL | _DAY,
     Rank.MONEY,
+    names="P&L, day P&L, realised, realised P&L, total realised, total realised P&L, closed P&L",
+    loosely="today, closed, total P&L",
 )
 OPEN_PNL = Figure(
     "open_pnl",
@@ -67,44 +81,59 @@ OPEN_PNL = Figure(
     rank=Rank.MONEY,
     format=gain,
     sums_over="position/*/quantity",
-    names="pnl unrealised | unrealised | pnl open | ~pnl position | ~moved position | ~pnl total"
-    " | ~open ; pnl open",
+    names="unrealised, unrealised P&L, total unrealised P&L, P&L of positions, P&L open",
+    loosely="P&L, positions, open",
 )
 DAY_AND_OPEN = _amount(
     "day_and_open_pnl",
     "Day P&L plus open P&L",
-    "pnl realised unrealised | ~pnl total | ~pnl unrealised session | ~pnl session"
-    " | ~moved session | ~total ; pnl open",
     gain,
+    names="realised and unrealised P&L, day P&L with open P&L, P&L including open",
+    loosely="P&L, day P&L, total P&L, today, total, up today",
 )
 STOPPED = _amount(
     "stopped_pnl",
     "P&L if every stop fills",
-    "~pnl stop | ~risk | ~stop ; pnl risk stop from_entry",
     gain,
+    names="risk, total risk, risk from entry, risk at the stops, P&L at the stops, "
+    "total P&L at the stops, P&L from entry",
+    loosely="stop, risk of positions",
 )
-SUM_BALANCE = _sum(BALANCE, "balance total | ~balance")
-SUM_DAY_PNL = _sum(DAY_PNL, "pnl total | ~realised total | ~moved total ; pnl realised")
-SUM_OPEN_PNL = _sum(
-    OPEN_PNL, "pnl unrealised total | ~unrealised total | ~open total | ~unrealised ; pnl"
-)
+SUM_BALANCE = _sum(BALANCE)
+SUM_DAY_PNL = _sum(DAY_PNL)
+SUM_OPEN_PNL = _sum(OPEN_PNL)
 
 LOSS_LIMIT = _amount(
-    "daily_loss_limit", "Daily loss limit", "loss_limit | ~limit ; limit", rank=Rank.OTHER
+    "daily_loss_limit", "Daily loss limit", rank=Rank.OTHER, names="loss limit", loosely="limit"
 )
-FLOOR = _amount("drawdown_floor", "Drawdown floor{}", "floor ; limit", rank=Rank.OTHER)
-ALLOWANCE = _amount("drawdown", "Drawdown allowance", "floor size | floor total")
-FLOOR_STOPS_AT = _amount("drawdown_stops_at", "Floor stops trailing at", "floor high")
-FLOOR_AT_OPEN = _amount("floor_at_open", "Floor when the day began{}", "floor open session")
+FLOOR = _amount(
+    "drawdown_floor", "Drawdown floor{}", rank=Rank.OTHER, names="drawdown floor, floor limit"
+)
+ALLOWANCE = _amount(
+    "drawdown", "Drawdown allowance", names="drawdown allowance", loosely="drawdown, drawdown size"
+)
+FLOOR_STOPS_AT = _amount(
+    "drawdown_stops_at",
+    "Floor stops trailing at",
+    names="floor stops, floor high",
+)
+FLOOR_AT_OPEN = _amount(
+    "floor_at_open",
+    "Floor when the day began{}",
+    names="floor at the open, floor open",
+    loosely="floor was",
+)
 LOSS_ROOM = _amount(
     "loss_room",
     "Room to the daily loss limit",
-    "room loss_limit | room limit | ~room | ~loss_limit distance ; pnl unrealised distance",
+    names="room, room to the loss limit, room to the limit, room today, distance to the loss limit",
+    loosely="room with open P&L, loss limit, risk",
 )
 LOSS_ROOM_FROM_CLOSE = _amount(
     "loss_room_from_close",
     "Room to the daily loss limit, with a carried position counted from the prior close",
-    "~room loss_limit | ~room limit | ~room ; pnl unrealised distance prior close stop",
+    loosely="room, room to the loss limit, room to the limit, "
+    "room from the prior close at the stop",
 )
 LOSS_ROOM_FROM_CLOSE_AT_STOPS = replace(
     LOSS_ROOM_FROM_CLOSE,
@@ -116,93 +145,129 @@ FLOOR_PASSED = Figure("floor_passed_at", "Drawdown floor passed at", rank=Rank.M
 FLOOR_ROOM = _amount(
     "floor_room",
     "Room to the drawdown floor{}",
-    "room floor | ~room | ~floor distance ; pnl unrealised distance balance",
+    names="room, room to the floor, distance to the floor, room to the floor limit",
+    loosely="room with open P&L, floor, distance from balance",
 )
 LOSS_ROOM_AT_STOPS = _amount(
     "loss_room_at_stops",
     "Room at the stops to the daily loss limit",
-    "room loss_limit stop | ~room stop | ~loss_limit stop ; limit",
+    names="room at the stops, room today at the stops, "
+    "room to the loss limit at the stops, room to the limit at the stops, "
+    "distance to the loss limit at the stops",
+    loosely="loss limit at the stops",
 )
 FLOOR_ROOM_AT_STOPS = _amount(
     "floor_room_at_stops",
     "Room at the stops to the drawdown floor{}",
-    "room floor stop | ~room stop | ~floor stop",
+    names="room at the stops, room to the floor at the stops, distance to the floor at the stops",
+    loosely="floor at the stops",
 )
 
-POSITIONS = Figure("positions", "Open positions", "positions", names="~position several ; open")
+POSITIONS = Figure("positions", "Open positions", "positions", names="positions, positions open")
 SIDE = Figure("position/*/side", "Side")
 SIZE = Figure(
     "position/*/quantity",
     "Position",
     "contracts",
-    Trait.SIGNED_SIZE,
-    names="position | ~size | ~contracts symboled ; size open",
+    Trait.SIGNED_SIZE | Trait.FACTOR,
+    names="position, position size, contracts of a symbol",
+    loosely="size, open",
 )
 OPENED = Figure("position/*/opened_at", "Opened at")
 PROTECTION = Figure("position/*/protection", "Protection")
 AVERAGE = Figure(
-    "position/*/avg_price", "Average price", "price", names="entry | ~position ; buy sell open"
+    "position/*/avg_price",
+    "Average price",
+    "price",
+    Trait.ORIGIN,
+    names="entry, position, position in a symbol, position entry",
+    loosely="bought, sold, position open",
 )
 POSITION_PNL = _amount(
     "position/*/unrealized_pnl",
     "Unrealised P&L",
-    "pnl symboled | pnl unrealised symboled | unrealised symboled | moved symboled | pnl position"
-    " | ~unrealised | ~position | ~pnl open ; pnl unrealised open !total",
     gain,
+    names="position P&L, position P&L today, symbol P&L, trade P&L, position unrealised, "
+    "symbol unrealised, position unrealised P&L, symbol unrealised P&L",
+    loosely="P&L, position, position open",
 )
 AT_STOP = _amount(
     "position/*/stopped_pnl",
     "P&L at the stop, from entry",
-    "risk from_entry | pnl stop from_entry | ~risk | ~pnl stop | ~stop | ~from_entry"
-    " ; pnl stop entry",
     gain,
+    names="risk, position risk, risk from entry, risk at the stop, P&L at the stop, "
+    "position P&L at the stop, P&L from entry, position from entry",
+    loosely="stop, from entry",
 )
 PART_AT_STOP = _amount(
     "position/*/covered_pnl",
     "P&L of the part that has a stop, at it",
-    "risk from_entry | ~risk | ~pnl stop | ~from_entry ; pnl stop entry",
     gain,
+    loosely="risk, P&L at the stop, from entry",
 )
 RISK = _amount(
     "position/*/risk",
     "At risk from here, of what has a stop",
-    "risk from_here | pnl from_here | ~from_here | ~risk | ~given_back ; stop pnl",
+    names="risk from here, position risk from here, P&L from here, position P&L from here,"
+    " P&L at the stop from here, from here",
+    loosely="position risk, risk, given back, P&L at the stop",
 )
 AT_TARGET = _amount(
     "position/*/target_pnl",
     "P&L at the target, from entry",
-    "~pnl target | ~target ; pnl from_entry",
     gain,
+    names="P&L at the target, position P&L at the target, symbol P&L at the target, "
+    "P&L at the target from entry",
+    loosely="target",
 )
-POINT_VALUE = _amount("position/*/point_value", "One point, for one contract", "point_value ; each")
+POINT_VALUE = _amount(
+    "position/*/point_value",
+    "One point, for one contract",
+    money,
+    Trait.FACTOR,
+    names="point value, point value per contract",
+)
 UNCOVERED = Figure(
-    "position/*/uncovered", "Size with no stop", "contracts", names="~stop contracts"
+    "position/*/uncovered", "Size with no stop", "contracts", loosely="contracts with a stop"
 )
 
 CONTRACTS_HELD = Figure(
-    "contracts_held", "Contracts held, with ten micros as one", "contracts", names="~contracts"
+    "contracts_held", "Contracts held, with ten micros as one", "contracts", loosely="contracts"
 )
 MAX_CONTRACTS = Figure(
-    "max_contracts", "Most contracts allowed", "contracts", names="~limit contracts | ~contracts"
+    "max_contracts",
+    "Most contracts allowed",
+    "contracts",
+    names="limit of contracts",
+    loosely="contracts",
 )
 FLAT_BY = Figure("flat_by", "To be flat by")
 
-ORDERS = Figure("orders", "Working orders", "orders", names="~order several ; open")
+ORDERS = Figure("orders", "Working orders", "orders", names="orders, orders open")
 ORDER_KIND = Figure("order/*/kind", "Order")
 ORDER_SIZE = Figure(
     "order/*/quantity",
     "{} order's size",
     "contracts",
-    names="~order | ~buy | ~sell | ~stop | ~target | ~size ; stop target limit size",
+    names="order size",
+    loosely="order, buy, sell, stop, target, limit, size",
 )
 ORDER_LIMIT = Figure(
     "order/*/price",
     "{} order's limit",
     "price",
-    names="target yours | target position | limit order | ~target | ~limit | ~order | ~buy | ~sell"
-    " ; limit target entry",
+    Trait.ORIGIN,
+    names="your target, position target, limit order, buy limit, sell limit",
+    loosely="target, limit, order, buy, sell, entry order",
 )
-ORDER_STOP = Figure("order/*/stop_price", "{} order's stop", "price", names="stop | ~order ; limit")
+ORDER_STOP = Figure(
+    "order/*/stop_price",
+    "{} order's stop",
+    "price",
+    Trait.ORIGIN,
+    names="stop, stop order, buy stop, sell stop",
+    loosely="order, stop limit",
+)
 
 # These repeat a fact in other words, so they are written with `out.text`, which records nothing.
 CONTRACT = Figure("contract", "Symbol")
@@ -215,7 +280,7 @@ AT_RISK = Figure("at_risk", "At risk from entry", "money", format=money)
 FLOOR_DATE = Figure("floor_date", "Floor typed in for")
 
 COUNTED_TRADES = Figure(
-    "day_trades", "Trades, as the source counts", "trades", _DAY, names="trades ; close"
+    "day_trades", "Trades, as the source counts", "trades", _DAY, names="trades, closed trades"
 )
 COUNTED_WIN_RATE = Figure(
     "win_rate",
@@ -223,45 +288,81 @@ COUNTED_WIN_RATE = Figure(
     "fraction",
     _DAY,
     format=_rate,
-    names="win_rate | ~wins ; trades",
+    names="win rate, win rate of trades",
+    loosely="wins",
 )
 TRIPS = replace(COUNTED_TRADES, id="trips", label="Trades, flat to flat")
 WIN_RATE = replace(
-    COUNTED_WIN_RATE, id="trip_win_rate", label="Win rate", names="win_rate ; trades"
+    COUNTED_WIN_RATE,
+    id="trip_win_rate",
+    label="Win rate",
+    names="win rate, win rate of trades",
+    loosely="wins",
 )
-WINS = Figure("wins", "Trades won", "trades", _DAY, names="wins ; trades")
-LOSSES = Figure("losses", "Trades lost", "trades", _DAY, names="losses | ~pnl trades ; trades")
-STREAK = Figure("streak", "Current streak", "trades", _DAY, names="streak ; wins losses pnl trades")
+WINS = Figure("wins", "Trades won", "trades", _DAY, names="wins, winning trades")
+LOSSES = Figure(
+    "losses", "Trades lost", "trades", _DAY, names="losses, losing trades", loosely="trades lost"
+)
+STREAK = Figure(
+    "streak",
+    "Current streak",
+    "trades",
+    _DAY,
+    names="streak, streak of wins, streak of losses",
+    loosely="loss streak, streak of trades",
+)
 TRIPS_PNL = _amount(
     "pnl",
     "P&L of closed trades",
-    "~pnl trades | ~realised | ~trades total ; pnl realised trades",
     gain,
     _DAY,
+    loosely="P&L of trades, realised, trades total, closed trades",
 )
-PEAK = _amount("peak", "Peak of closed trades", "peak | ~high pnl ; pnl realised", gain, _DAY)
+PEAK = _amount(
+    "peak",
+    "Peak of closed trades",
+    gain,
+    _DAY,
+    names="peak, peak P&L, realised peak",
+    loosely="P&L high",
+)
 GIVEN_BACK = _amount(
-    "given_back", "Given back on closed trades", "given_back ; peak pnl", money, _DAY
+    "given_back",
+    "Given back on closed trades",
+    money,
+    _DAY,
+    names="given back, given back from the peak",
+    loosely="given back P&L",
 )
 ENDED_PNL = _amount(
     "ended_day/pnl",
     "P&L of {}",
-    "pnl prior | realised prior | ~pnl session ; pnl realised",
     gain,
     _DAY,
+    names="prior P&L, prior realised",
+    loosely="P&L",
 )
 ENDED_TRADES = replace(
-    COUNTED_TRADES, id="ended_day/trades", label="Trades of {}", names="trades prior | ~trades"
+    COUNTED_TRADES,
+    id="ended_day/trades",
+    label="Trades of {}",
+    names="prior trades",
+    loosely="trades",
 )
 ENDED_WIN_RATE = replace(
-    COUNTED_WIN_RATE, id="ended_day/win_rate", label="Win rate of {}", names="~win_rate ; prior"
+    COUNTED_WIN_RATE,
+    id="ended_day/win_rate",
+    label="Win rate of {}",
+    names="prior win rate",
+    loosely="win rate",
 )
 TRIP_SIZE = Figure(
     "trip/*/quantity",
     "Trade {}'s size",
     "contracts",
     _TRIP | Trait.SIGNED_SIZE,
-    names="~position timed | ~size timed | ~position trade ; size buy sell",
+    names="position at a time, size at a time, position exited",
+    loosely="position trade, position of trades, size of trades, bought at a time, sold at a time",
 )
 TRIP_MOST_HELD = replace(TRIP_SIZE, id="trip/*/most_held", label="Trade {}'s most held at once")
 TRIP_START = Figure("trip/*/opened_at", "Trade {}'s start", "", _DAY)
@@ -271,22 +372,32 @@ TRIP_ENTRY = Figure(
     "Trade {}'s entry",
     "price",
     _TRIP,
-    names="entry timed | ~entry trade | ~position timed ; buy sell",
+    names="entry at a time, position entry at a time, position in a symbol at a time, "
+    "entry of trades, position entry of trades, position entry exited",
+    loosely="position at a place, entry at a place, "
+    "trade entry, position trade, position of trades, position was, entry was, "
+    "position closed, bought, sold",
 )
 TRIP_EXIT = Figure(
     "trip/*/exit_price",
     "Trade {}'s exit",
     "price",
     _TRIP,
-    names="exit | ~close trade | ~stop trade ; buy sell",
+    names="exit, position closed",
+    loosely="trade closed, stop was, stopped trade, position at a time, position of trades, "
+    "bought, sold",
 )
 TRIP_PNL = _amount(
     "trip/*/pnl",
     "Trade {}'s P&L",
-    "pnl timed | ~pnl trade | ~trade | ~position timed | ~wins | ~losses"
-    " ; pnl buy sell biggest last wins losses realised !total",
     gain,
     _TRIP,
+    names="P&L at a time, position P&L at a time, position P&L of trades, "
+    "position P&L at exit, position realised P&L",
+    loosely="place, P&L at a place, position at a place, "
+    "trade, position P&L, symbol P&L, position at a time, position closed, "
+    "position of trades, biggest winner, biggest loser, winner, loser, last P&L, "
+    "bought, sold",
 )
 
 LISTS = (

@@ -46,9 +46,9 @@ class Calendar(State, frozen=True, kw_only=True):
 
 
 TIME = Figure("event/*/at", "Time", "", Trait.DUE)
-ACTUAL = Figure("event/*/actual", "Actual", names="actual | ~evented ; buy sell")
+ACTUAL = Figure("event/*/actual", "Actual", names="actual", loosely="event, event selling")
 FORECAST = Figure("event/*/forecast", "Forecast", names="forecast")
-PREVIOUS = Figure("event/*/previous", "Previous", names="prior ; month")
+PREVIOUS = Figure("event/*/previous", "Previous", names="previous, last week, previous month")
 
 
 class _Listed(NamedTuple):

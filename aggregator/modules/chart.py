@@ -83,14 +83,21 @@ _BAR = Trait.DETAIL | Trait.PER_BAR
 SYMBOL = Figure("symbol", "Symbol", "", Trait.SUBJECT)
 TIMEFRAME = Figure("timeframe", "Timeframe", "", Trait.TIMEFRAME, rank=Rank.TOPICS)
 START = Figure("session_start", "Session start", "", _SESSION | Trait.PERIOD)
-OPEN = Figure("session_open", "Session open", "price", _RANGE | Trait.LEVEL, names="open ; cash")
+OPEN = Figure(
+    "session_open",
+    "Session open",
+    "price",
+    _RANGE | Trait.LEVEL,
+    names="open, session open",
+)
 HIGH = Figure(
     "session_high",
     "Session high",
     "price",
     _RANGE | Trait.HIGH,
     rank=Rank.OTHER,
-    names="high | ~rise ; range cash",
+    names="high, session high, range high",
+    loosely="rise",
 )
 LOW = Figure(
     "session_low",
@@ -98,11 +105,17 @@ LOW = Figure(
     "price",
     _RANGE | Trait.LOW,
     rank=Rank.OTHER,
-    names="low | ~fall ; range cash",
+    names="low, session low, range low",
+    loosely="fall",
 )
-MID = Figure("session_mid", "Session mid", "price", _TOTAL)
+MID = Figure("session_mid", "Session mid", "price", _TOTAL, names="mid, session mid, range mid")
 VOLUME = Figure(
-    "volume", "Volume", "contracts", _TOTAL, names="volume | ~contracts ; cumulative last"
+    "volume",
+    "Volume",
+    "contracts",
+    _TOTAL,
+    names="volume, session volume, cumulative volume",
+    loosely="contracts, contracts last",
 )
 DELTA = Figure(
     "delta",
@@ -111,40 +124,47 @@ DELTA = Figure(
     _TOTAL,
     rank=Rank.OTHER,
     format=signed,
-    names="delta ; cumulative volume buy sell",
+    names="delta, session delta, cumulative delta, volume delta",
+    loosely="delta bought, delta sold",
 )
-VWAP = Figure("vwap", "VWAP", "price", _PROFILE, rank=Rank.OTHER, names="vwap")
-POC = Figure("poc", "POC", "price", _PROFILE, rank=Rank.OTHER, names="poc ; volume")
-VAH = Figure("vah", "VAH", "price", _PROFILE, names="value_area high ; range")
-VAL = Figure("val", "VAL", "price", _PROFILE, names="value_area low ; range")
+VWAP = Figure("vwap", "VWAP", "price", _PROFILE, rank=Rank.OTHER, names="VWAP")
+POC = Figure("poc", "POC", "price", _PROFILE, rank=Rank.OTHER, names="POC, volume POC")
+VAH = Figure("vah", "VAH", "price", _PROFILE, names="value area high")
+VAL = Figure("val", "VAL", "price", _PROFILE, names="value area low")
 LEVEL = Figure("level/*", "{}", "price", _SESSION | Trait.LEVEL)
 INDICATOR = Figure("indicator/*", "{}", "", Trait.RUNNING | Trait.PER_BAR | Trait.PURE_NUMBER)
-BAR_OPEN = Figure(
-    "bar/*/open", "Bar open at {}", "price", _BAR, names="open bar | open timed ; !session"
-)
+BAR_OPEN = Figure("bar/*/open", "Bar open at {}", "price", _BAR, names="bar open, open at a time")
 BAR_HIGH = Figure(
     "bar/*/high",
     "Bar high at {}",
     "price",
     _BAR | Trait.HIGH,
-    names="high bar | high timed ; range !session",
+    names="bar high, high at a time",
+    loosely="bar rise, bar range",
 )
 BAR_LOW = Figure(
     "bar/*/low",
     "Bar low at {}",
     "price",
     _BAR | Trait.LOW,
-    names="low bar | low timed ; range !session",
+    names="bar low, low at a time",
+    loosely="bar fall, bar range",
 )
 BAR_CLOSE = Figure(
-    "bar/*/close", "Bar close at {}", "price", _BAR, names="close bar | close timed ; !session"
+    "bar/*/close",
+    "Bar close at {}",
+    "price",
+    _BAR,
+    names="bar close, close at a time",
+    loosely="last bar",
 )
 BAR_VOLUME = Figure(
     "bar/*/volume",
     "Bar volume at {}",
     "contracts",
     _BAR,
-    names="volume bar | volume timed | ~contracts bar ; !session",
+    names="bar volume, volume at a time",
+    loosely="bar contracts",
 )
 BAR_DELTA = Figure(
     "bar/*/delta",
@@ -152,7 +172,7 @@ BAR_DELTA = Figure(
     "contracts",
     _BAR,
     format=signed,
-    names="delta bar | delta timed ; volume !session",
+    names="bar delta, delta at a time, bar volume delta",
 )
 
 

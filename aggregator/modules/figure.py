@@ -44,6 +44,7 @@ class Trait(Flag):
     DETAIL = auto()  # one of many that are alike, as a bar's high is
     QUOTED_TOGETHER = auto()  # the figures of one item, such as a trade, name each other
     SIGNED_SIZE = auto()  # negative when short
+    FACTOR = auto()  # people multiply by it, as by a point's value or a position's size
     PURE_NUMBER = auto()  # never a percentage
 
 
@@ -56,11 +57,11 @@ class Figure:
     unit: str = ""  # "price", "points", "fraction", "money" or a currency, or what is counted
     traits: Trait = Trait.NONE
     _: KW_ONLY
-    # What traders call it, in the tags of figures/vocabulary.toml. By default, its label.
-    #   a b | c    "a b", or "c"
-    #   ~a         "a" is vague: it can confirm this figure, but never contradict it
-    #   ; x !y     its name may also hold x, and must not hold the hint y
+    # What traders call it, in English and with commas between: "high, session high". By default,
+    # its label. figures/vocabulary.toml has the synonyms and the other languages. The words
+    # "symbol", "event", "time" and "place" (a price or strike) stand for any that is named.
     names: str = ""
+    loosely: str = ""  # what they may also call it, though that more often means something else
     rank: Rank | None = None  # of its change, if that is told
     format: Callable[[Any], str] = None  # type: ignore[assignment]  # by default, its unit's
     places: int | None = None  # its format rounds to these, so a difference of two must too

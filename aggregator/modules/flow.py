@@ -71,34 +71,40 @@ class Flow(State, frozen=True, kw_only=True):
         freeze(self, "mega_trades", "by_underlying")
 
 
-def _premium(name: str, label: str, names: str, rank: Rank | None = None) -> Figure:
-    return Figure(name, label, "USD", rank=rank, format=dollars, names=names)
+def _premium(
+    name: str, label: str, names: str, rank: Rank | None = None, loosely: str = ""
+) -> Figure:
+    return Figure(name, label, "USD", rank=rank, format=dollars, names=names, loosely=loosely)
 
 
 SINCE = Figure("window_start", "Trades since", "", Trait.PERIOD)
 COUNT = Figure(
-    "trade_count", "Option trades", "trades", names="trades option | ~trades | ~trade option"
+    "trade_count", "Option trades", "trades", names="option trades", loosely="trades, trade"
 )
 MEGA_COUNT = Figure(
-    "mega_count", "Mega trades", "trades", rank=Rank.OTHER, names="mega trades | ~mega ; trades"
+    "mega_count", "Mega trades", "trades", rank=Rank.OTHER, names="mega trades", loosely="mega"
 )
-CALLS = _premium("call_premium", "Call premium", "call premium | call", Rank.OTHER)
-PUTS = _premium("put_premium", "Put premium", "put premium | put", Rank.OTHER)
-BOUGHT = _premium("buy_premium", "Premium bought", "buy premium | ~buy")
-SOLD = _premium("sell_premium", "Premium sold", "sell premium | ~sell")
-NEITHER = _premium("unsided_premium", "Premium of neither side", "neither ; premium")
+CALLS = _premium("call_premium", "Call premium", "call premium, calls", Rank.OTHER)
+PUTS = _premium("put_premium", "Put premium", "put premium, puts", Rank.OTHER)
+BOUGHT = _premium("buy_premium", "Premium bought", "premium bought", loosely="bought")
+SOLD = _premium("sell_premium", "Premium sold", "premium sold", loosely="sold")
+NEITHER = _premium("unsided_premium", "Premium of neither side", "neither, premium of neither")
 UNDERLYINGS = Figure("underlying_count", "{}", "underlyings")
 # A sum over several underlyings confirms no claim about one of them, nor the other way round:
 # it has a subject of its own, and each name of one underlying's sum needs that symbol.
 _ALL = "all underlyings"
 OF_ONE = {
     it: replace(
-        it, id=f"underlying/*/{it.id}", rank=None, names=re.sub(r"(?=\||$)", " symboled ", it.names)
+        it,
+        id=f"underlying/*/{it.id}",
+        rank=None,
+        names=re.sub(",|$", r" of a symbol\g<0>", it.names),
+        loosely="",
     )
     for it in (COUNT, CALLS, PUTS, BOUGHT, SOLD)
 }
 THRESHOLD = _premium(
-    "mega_threshold", "Least premium of a mega trade", "~mega ; trades trade premium"
+    "mega_threshold", "Least premium of a mega trade", "", loosely="mega, premium of mega trades"
 )
 RIGHT, SIDE = Figure("*/right", "{}'s right"), Figure("*/side", "{}'s side")
 TIME = Figure("*/at", "{}'s time")
@@ -111,29 +117,39 @@ class _Kind(NamedTuple):
     size: Figure
 
 
-def _kind(label: str, premium: str, strike: str, size: str) -> _Kind:
+def _kind(label: str, word: str) -> _Kind:
     trait = Trait.QUOTED_TOGETHER
     return _Kind(
         label,
-        Figure("*/premium", "{}'s premium", "USD", trait, format=dollars, names=premium),
-        Figure("*/strike", "{}'s strike", "price", trait, names=strike),
-        Figure("*/size", "{}'s size", "contracts", trait, names=size),
+        Figure(
+            "*/premium",
+            "{}'s premium",
+            "USD",
+            trait,
+            format=dollars,
+            names=f"{word}, {word} premium, premium at a place, calls at a place, puts at a place",
+            loosely="place, mega, trade, bought, sold, calls, puts, premium at a time",
+        ),
+        Figure(
+            "*/strike",
+            "{}'s strike",
+            "price",
+            trait,
+            names=f"{word} strike, strike at a place, calls at a place, puts at a place",
+            loosely=f"{word}, place, mega, strike, calls, puts",
+        ),
+        Figure(
+            "*/size",
+            "{}'s size",
+            "contracts",
+            trait,
+            names=f"{word} size, {word} contracts, size at a place, contracts at a place",
+            loosely=f"{word}, place, mega, size, contracts, calls, puts",
+        ),
     )
 
 
-BIGGEST = _kind(
-    "Biggest trade",
-    premium="biggest ; premium mega",
-    strike="biggest strike | ~biggest ; mega",
-    size="biggest size | biggest contracts | ~biggest ; mega",
-)
-MEGA = _kind(
-    "Mega trade",
-    premium="premium placed | ~mega | ~trade | ~buy | ~sell | ~call | ~put | ~premium timed"
-    " ; premium mega trades other !total",
-    strike="~strike | ~call | ~put ; mega",
-    size="size placed | ~size | ~contracts | ~call | ~put ; mega",
-)
+BIGGEST, MEGA = _kind("Biggest trade", "biggest"), _kind("Mega trade", "mega trade")
 
 
 def _write(entry: Entry[Flow], out: Writer) -> Iterator[Line]:

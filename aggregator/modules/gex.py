@@ -43,12 +43,22 @@ SPOT = Figure(
     "price",
     Trait.LAST | Trait.RUNNING,
     rank=Rank.OTHER,
-    names="spot | symboled | ~price | ~last ; last cash",
+    names="spot, spot price, symbol",
+    loosely="price, last, cash",
 )
 LEVELS = (
-    Figure("zero_gamma", "Zero gamma", "price", _LEVEL, rank=Rank.GAMMA, names="flip"),
-    Figure("call_wall", "Call wall", "price", _LEVEL, rank=Rank.GAMMA, names="call_wall ; strike"),
-    Figure("put_wall", "Put wall", "price", _LEVEL, rank=Rank.GAMMA, names="put_wall ; strike"),
+    Figure("zero_gamma", "Zero gamma", "price", _LEVEL, rank=Rank.GAMMA, names="zero gamma"),
+    Figure(
+        "call_wall",
+        "Call wall",
+        "price",
+        _LEVEL,
+        rank=Rank.GAMMA,
+        names="call wall, call wall strike",
+    ),
+    Figure(
+        "put_wall", "Put wall", "price", _LEVEL, rank=Rank.GAMMA, names="put wall, put wall strike"
+    ),
 )
 IN_FUTURE = {
     it: replace(it, id=f"future/{it.id}", traits=_LEVEL | Trait.CONVERTED, rank=None)
@@ -59,7 +69,8 @@ FUTURE_PRICE = Figure(
     "Price at spot's time",
     "price",
     Trait.CONVERTED,
-    names="~symboled then | ~last then | ~price then",
+    names="symbol was, last was, price was",
+    loosely="spot",
 )
 TOTAL_GEX = Figure(
     "total_gex",
@@ -68,24 +79,27 @@ TOTAL_GEX = Figure(
     Trait.RUNNING | Trait.SIGN_MATTERS,
     rank=Rank.GAMMA,
     format=dollars,
-    names="gex",
+    names="GEX",
+    loosely="gamma",
 )
-TOTAL_DEX = Figure("total_dex", "Total DEX", "USD", Trait.RUNNING, format=dollars, names="dex")
+TOTAL_DEX = Figure("total_dex", "Total DEX", "USD", Trait.RUNNING, format=dollars, names="DEX")
 PUT_CALL = Figure(
     "put_call_oi_ratio",
     "Put/call open interest ratio",
     "",
     Trait.PURE_NUMBER,
     format=lambda ratio: number(round(ratio, 2), 2),
-    names="~ratio | ratio put call ; put call",
+    names="put/call ratio",
+    loosely="ratio",
 )
-ATM_IV = Figure("atm_iv", "ATM IV", "fraction", Trait.RUNNING, rank=Rank.OTHER, names="iv")
+ATM_IV = Figure("atm_iv", "ATM IV", "fraction", Trait.RUNNING, rank=Rank.OTHER, names="IV")
 SKEW = Figure(
     "skew_25d",
     "25-delta skew",
     "fraction",
     format=lambda skew: signed(round(skew * 100, 2), 2),
-    names="skew ; delta put call iv",
+    names="skew, put skew, call skew, IV skew",
+    loosely="puts, calls",
 )
 
 

@@ -20,9 +20,9 @@ _BEFORE = range(-1, -MOST_BEFORE_S - 1, -1)
 _AFTER = sorted(range(LEAST_AFTER_S, MOST_AFTER_S + 1), key=lambda it: abs(it - AFTER_S))
 
 _TRAITS = Trait.DETAIL | Trait.QUOTED_TOGETHER
-_NAMES = "~symboled release | ~symboled evented"
-BEFORE = Figure("release/*/before", "Price before {}", "price", _TRAITS, names=_NAMES)
-AFTER = Figure("release/*/after", "Price after {}", "price", _TRAITS, names=_NAMES)
+_NAMES = "symbol at a release, symbol at an event"
+BEFORE = Figure("release/*/before", "Price before {}", "price", _TRAITS, loosely=_NAMES)
+AFTER = Figure("release/*/after", "Price after {}", "price", _TRAITS, loosely=_NAMES)
 BEFORE_AT = Figure("release/*/before_at", "Price before {}, time")
 AFTER_AT = Figure("release/*/after_at", "Price after {}, time")
 CHANGE = Figure(
@@ -31,8 +31,7 @@ CHANGE = Figure(
     "points",
     _TRAITS,
     format=lambda points: signed(points, 2),
-    names="~moved release | ~moved evented | ~change release | ~change evented | ~pnl symboled"
-    " | ~moved symboled",
+    loosely="move at a release, move at an event, symbol move, symbol loss",
 )
 
 

@@ -41,49 +41,46 @@ LAST_PRICE = Figure(
     "price",
     Trait.LAST | Trait.RUNNING | Trait.ORIGIN,
     rank=Rank.PRICE,
-    names="last | price | symboled | ~now ; spot",
+    names="last, last price, price, symbol",
+    loosely="now, spot, position",
 )
 EXTREME_AT = Figure("*_at", "Session {}", "", _SESSION)
-CASH_OPEN = Figure("cash_open", "Cash open", "price", _LEVEL, names="open cash | ~open")
-RANGE_HIGH = Figure(
-    "opening_range/high", "{}, high", "price", _LEVEL, names="opening_range high ; range"
-)
-RANGE_LOW = Figure(
-    "opening_range/low", "{}, low", "price", _LEVEL, names="opening_range low ; range"
-)
+CASH_OPEN = Figure("cash_open", "Cash open", "price", _LEVEL, names="cash open", loosely="open")
+RANGE_HIGH = Figure("opening_range/high", "{}, high", "price", _LEVEL, names="opening range high")
+RANGE_LOW = Figure("opening_range/low", "{}, low", "price", _LEVEL, names="opening range low")
 RANGE_WIDTH = Figure(
     "opening_range/width",
     "{}, width",
     "points",
     _SESSION,
-    names="opening_range width | ~opening_range ; range",
+    names="opening range width",
+    loosely="opening range",
 )
-RANGE_EDGE = Figure("opening_range", "{}", "price", _SESSION, names="~opening_range ; high low")
-STEP_HIGH = Figure(
-    "step/*/high",
-    "Step from {}, high",
+RANGE_EDGE = Figure(
+    "opening_range",
+    "{}",
     "price",
-    _DETAIL | Trait.HIGH,
-    names="~high timed ; range bar !session",
+    _SESSION,
+    loosely="opening range, opening range high, opening range low",
+)
+STEP_HIGH = Figure(
+    "step/*/high", "Step from {}, high", "price", _DETAIL | Trait.HIGH, names="high at a time"
 )
 STEP_LOW = Figure(
-    "step/*/low",
-    "Step from {}, low",
-    "price",
-    _DETAIL | Trait.LOW,
-    names="~low timed ; range bar !session",
+    "step/*/low", "Step from {}, low", "price", _DETAIL | Trait.LOW, names="low at a time"
 )
 STEP_CLOSE = Figure(
-    "step/*/close", "Step from {}, close", "price", _DETAIL, names="~close timed ; bar !session"
+    "step/*/close", "Step from {}, close", "price", _DETAIL, names="close at a time"
 )
-STEP_POC = Figure("step/*/poc", "Step from {}, poc", "price", _DETAIL, names="~poc timed")
+STEP_POC = Figure("step/*/poc", "Step from {}, poc", "price", _DETAIL, names="POC at a time")
 STEP_DELTA = Figure(
     "step/*/delta",
     "Step from {}, cumulative delta",
     "contracts",
     _DETAIL,
     format=signed,
-    names="~delta timed ; cumulative",
+    names="cumulative delta at a time",
+    loosely="delta at a time",
 )
 STEP_CHANGE = Figure(
     "step/*/change",
@@ -91,37 +88,46 @@ STEP_CHANGE = Figure(
     "contracts",
     _DETAIL,
     format=signed,
-    names="~delta timed | ~change timed ; change delta",
+    loosely="delta at a time, delta change at a time",
 )
-ROW_PRICE = Figure("footprint/*", "Footprint price", "price", _DETAIL, names="~footprint")
+ROW_PRICE = Figure("footprint/*", "Footprint price", "price", _DETAIL, loosely="footprint")
 # For these, `*` is a footprint, and then a price in it.
 SINCE = Figure("*/since", "Footprint since", "", _DETAIL)
 NO_SIDE = Figure(
-    "*/no_side", "Volume with no side since {}", "contracts", _DETAIL, names="~neither ; volume"
+    "*/no_side", "Volume with no side since {}", "contracts", _DETAIL, loosely="volume with no side"
 )
 AT_BID = Figure(
     "*/at_bid",
     "Sold at the bid {}",
     "contracts",
     _DETAIL | _TRADE,
-    names="bid | ~sell ; sell volume",
+    names="bid, sold at the bid, bid volume",
+    loosely="sold at a place",
 )
 AT_ASK = Figure(
     "*/at_ask",
     "Bought at the ask {}",
     "contracts",
     _DETAIL | _TRADE,
-    names="ask | ~buy ; buy volume",
+    names="ask, bought at the ask, ask volume",
+    loosely="bought at a place",
 )
 ROW_DELTA = Figure(
-    "*/delta", "Delta {}", "contracts", _DETAIL | _TRADE, format=signed, names="~delta placed"
+    "*/delta",
+    "Delta {}",
+    "contracts",
+    _DETAIL | _TRADE,
+    format=signed,
+    names="footprint delta",
+    loosely="delta at a place",
 )
 PRINT_SIZE = Figure(
     "print/*/size",
     "Largest print {}",
     "contracts",
     _TRADE,
-    names="~biggest | ~trade | ~contracts timed ; size mega biggest",
+    names="biggest trade, biggest trade size",
+    loosely="biggest, block, trade, contracts at a time, contracts at a place, bought, sold",
 )
 PRINT_AT = Figure("print/*/at", "Largest print {}, time", "", _TRADE)
 PRINT_PRICE = Figure(
@@ -129,7 +135,7 @@ PRINT_PRICE = Figure(
     "Largest print {}, price",
     "price",
     _TRADE,
-    names="~biggest | ~trade ; mega biggest",
+    loosely="place, biggest, block, trade, bought, sold",
 )
 
 

@@ -36,21 +36,29 @@ def _until_expiry(figure: Figure) -> Figure:
 _ROW = Trait.DETAIL | Trait.QUOTED_TOGETHER | Trait.ENDS_WITH_SESSION
 TOTAL_GEX = _until_expiry(section.TOTAL_GEX)
 LEVELS = {_until_expiry(own): _until_expiry(theirs) for own, theirs in IN_FUTURE.items()}
-STRIKE = Figure("strike/*/price", "Strike", "price", _ROW, format=number, names="~strike")
+STRIKE = Figure("strike/*/price", "Strike", "price", _ROW, format=number, loosely="strike")
 STRIKE_IN_FUTURE = Figure(
-    "strike/*/future", "Strike {}", "price", _ROW | Trait.CONVERTED, names="~strike"
+    "strike/*/future", "Strike {}", "price", _ROW | Trait.CONVERTED, loosely="strike"
 )
 NET_GEX = Figure(
-    "strike/*/net_gex", "Net GEX at {}", "USD", _ROW, format=dollars, names="gex placed ; strike"
+    "strike/*/net_gex",
+    "Net GEX at {}",
+    "USD",
+    _ROW,
+    format=dollars,
+    names="GEX at a place, gamma at a place, strike at a place",
+    loosely="place",
 )
-OTHER_GEX = _until_expiry(Figure("other_gex", "Net GEX of other strikes", "USD", format=dollars))
-MOVE = Figure("implied_move", "Implied move", "points")
-MOVE_SHARE = Figure("implied_move/share", "Implied move", "fraction")
-MOVE_LOW = Figure("implied_move/low", "Implied low", "price")
-MOVE_HIGH = Figure("implied_move/high", "Implied high", "price")
-FUTURE_MOVE = Figure("future/implied_move", "Implied move", "points", Trait.CONVERTED)
-FUTURE_LOW = Figure("future/implied_move/low", "Implied low", "price", Trait.CONVERTED)
-FUTURE_HIGH = Figure("future/implied_move/high", "Implied high", "price", Trait.CONVERTED)
+OTHER_GEX = _until_expiry(
+    Figure("other_gex", "Net GEX of other strikes", "USD", format=dollars, loosely="GEX")
+)
+MOVE = Figure("implied_move", "Implied move", "points", names="implied move")
+MOVE_SHARE = Figure("implied_move/share", "Implied move", "fraction", names="implied move")
+MOVE_LOW = Figure("implied_move/low", "Implied low", "price", names="implied move low")
+MOVE_HIGH = Figure("implied_move/high", "Implied high", "price", names="implied move high")
+FUTURE_MOVE = replace(MOVE, id="future/implied_move", traits=Trait.CONVERTED)
+FUTURE_LOW = replace(MOVE_LOW, id="future/implied_move/low", traits=Trait.CONVERTED)
+FUTURE_HIGH = replace(MOVE_HIGH, id="future/implied_move/high", traits=Trait.CONVERTED)
 
 
 class Found(Struct, frozen=True):

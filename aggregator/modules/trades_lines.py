@@ -26,7 +26,7 @@ MAX_ROWS = 12  # of each account on each day; more are summed by day, and by acc
 MAX_PERIODS, MAX_ACCOUNTS = 12, 24
 MAX_REMARKS = 6
 
-_REST = replace(figures.TRIPS_PNL, id="rest", label="P&L in no closed trade", names="~pnl")
+_REST = replace(figures.TRIPS_PNL, id="rest", label="P&L in no closed trade", loosely="in costs")
 
 
 def write(found: TradesFound, out: Writer) -> Iterator[str]:

@@ -23,30 +23,38 @@ FILLING = timedelta(seconds=5)  # an order that has filled is gone a moment befo
 _OF_TRADE = Trait.DETAIL | Trait.QUOTED_TOGETHER
 
 
-def _figure(name: str, label: str, unit: str, names: str) -> Figure:
+def _figure(name: str, label: str, unit: str, loosely: str, names: str = "") -> Figure:
     written = figures.money if unit == "money" else None
     return Figure(
-        f"trip/*/{name}", f"Trade {{}}'s {label}", unit, _OF_TRADE, names=names,
+        f"trip/*/{name}", f"Trade {{}}'s {label}", unit, _OF_TRADE, names=names, loosely=loosely,
         format=written,  # type: ignore[arg-type]
     )  # fmt: skip
 
 
-STOP = _figure("stop", "stop", "price", "~stop")
-TARGET = _figure("target", "target", "price", "~target")
-STOP_POINTS = _figure("stop_points", "first stop from its entry", "points", "~stop | ~risk")
-FOR = _figure("for", "furthest move for it", "points", "~moved | ~trade")
-AGAINST = _figure("against", "furthest move against it", "points", "~moved | ~trade")
-FOR_MONEY = _figure("for_money", "furthest move for it", "money", "~pnl | ~moved")
-AGAINST_MONEY = _figure("against_money", "furthest move against it", "money", "~pnl | ~moved")
-ENTRY_GAP = _figure("entry_gap", "entry beside the other account's", "points", "~entry")
-EXIT_GAP = _figure("exit_gap", "exit beside the other account's", "points", "~exit")
+STOP = _figure("stop", "stop", "price", "trade stop", "stop was, stop at a time")
+TARGET = _figure("target", "target", "price", "trade target", "target was, target at a time")
+STOP_POINTS = _figure(
+    "stop_points",
+    "first stop from its entry",
+    "points",
+    "stop, risk, stop from entry, distance to entry",
+)
+FOR = _figure("for", "furthest move for it", "points", "in your favour, move")
+AGAINST = _figure("against", "furthest move against it", "points", "against you, move")
+FOR_MONEY = _figure("for_money", "furthest move for it", "money", "in your favour, P&L was, move")
+AGAINST_MONEY = _figure(
+    "against_money", "furthest move against it", "money", "against you, P&L was, move"
+)
+ENTRY_GAP = _figure("entry_gap", "entry beside the other account's", "points", "entry")
+EXIT_GAP = _figure("exit_gap", "exit beside the other account's", "points", "exit")
 ENTRY_DELTA = replace(
     DELTA,
     id="trip/*/delta",
     label="Cumulative delta at trade {}'s entry",
     traits=_OF_TRADE,
     rank=None,
-    names="delta entry | ~delta ; cumulative volume buy sell",
+    names="delta at entry, cumulative delta at entry",
+    loosely="delta was, delta at a time",
 )
 
 
