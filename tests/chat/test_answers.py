@@ -111,6 +111,7 @@ def test_a_mark_names_its_fact_and_that_topics_condition():
         "verdict": "contradicted",
         "names": ["Put wall (SPX)"],
         "value": "5,250.00",
+        "direction": None,
         "operation": None,
         "condition": "stale",
         "past": False,

@@ -50,6 +50,13 @@ def test_each_verdict_has_its_own_look_and_says_why(page, engine):
     explained(finished(page).locator(".contradicted")).to_have_text(reasons[1])
 
 
+def test_a_wrong_direction_is_told_the_right_one(page, engine):
+    engine.steps = ["Spot is 71.40 below the put wall."]
+    ask(page)
+    wrong = finished(page).locator(".contradicted")
+    explained(wrong).to_contain_text("The price is above this level")
+
+
 def test_a_drawing_gets_the_verdicts_of_text(page, engine):
     named = {"ES session high": 5347.75, "Put wall": 5400, "Spot": 5321.4}
     levels = [{"label": label, "price": price} for label, price in named.items()]

@@ -59,9 +59,11 @@ class Node(Struct, omit_defaults=True):
     data: Any = None
 
 
-def answer_tree(text: str, context: Context | None, snapshots: Snapshots = (None, None)) -> Node:
+def answer_tree(
+    text: str, context: Context | None, snapshots: Snapshots = (None, None), *, question: str = ""
+) -> Node:
     """Without a context the answer is still arriving, so it is too soon to find fault with it."""
-    marked = Marked(text, figures_of(text, context, snapshots)) if context else None
+    marked = Marked(text, figures_of(text, context, snapshots, question)) if context else None
     tokens = _MARKDOWN.parse(marked.source if marked else text)
     depths = (inner.level for token in tokens for inner in (token, *(token.children or ())))
     if max(depths, default=0) >= _MARKDOWN.options["maxNesting"] - 1:

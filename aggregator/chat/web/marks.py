@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from aggregator.chat.threads import Context
+from aggregator.core.lookups import LookupResult
 from aggregator.core.snapshot import Snapshot
 from aggregator.errors import AggregatorError
 from aggregator.figures import Figure, check_figures
@@ -35,12 +36,22 @@ class _StandIn(NamedTuple):
     figure: Figure
 
 
-def figures_of(answer: str, context: Context, snapshots: Snapshots) -> list[Figure]:
+def figures_of(
+    answer: str,
+    context: Context,
+    snapshots: Snapshots,
+    question: str = "",
+    lookups: Sequence[LookupResult] = (),
+) -> list[Figure]:
     snapshot, previous = snapshots
     if context.unavailable:  # the model was told nothing, so no figure is from the desk
         snapshot = Snapshot("", datetime.now(UTC), "", {})
+    if not snapshot:
+        return []
     try:
-        return check_figures(answer, snapshot, context.language, previous) if snapshot else []
+        return check_figures(
+            answer, snapshot, context.language, previous, lookups=lookups, question=question
+        )
     except AggregatorError:  # too long to check
         return []
 
@@ -52,6 +63,7 @@ def mark(figure: Figure) -> dict[str, Any]:
         "verdict": figure.verdict,
         "names": [f"{it.label} ({it.about})" if it.about else it.label for it in facts],
         "value": figure.value,
+        "direction": figure.direction,
         "operation": figure.operation,
         "condition": figure.condition,
         "past": figure.is_past,

@@ -24,7 +24,12 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
         "id": exchange.id,
         "status": "streaming" if streaming else reply.status,
         "elsewhere": elsewhere,
-        "answer": answer_tree(reply.text, None if streaming else reply.context, snapshots),
+        "answer": answer_tree(
+            reply.text,
+            None if streaming else reply.context,
+            snapshots,
+            question=text_of(exchange.question),
+        ),
         "error": failure["error"] if failure else reply.error,
         "failure": failure,
         "not_sent": reply.not_sent,

@@ -12,7 +12,8 @@ const LOOKS = {
   contradicted: "unmatched contradicted",
   absent: "unmatched",
 };
-const OPERATORS = { sum: " + ", difference: " − ", ratio: " ÷ " };
+const OPERATORS = { sum: " + ", difference: " − ", ratio: " ÷ ", product: " × " };
+const DIRECTIONS = { above: "isAbove", below: "isBelow", long: "isLong", short: "isShort" };
 const tip = $("source");
 let explained = null; // the mark that the tooltip belongs to
 
@@ -51,12 +52,13 @@ export function drawingNotes(drawing, marks) {
 }
 
 function explanation({ dataset }) {
-  const { verdict, names, value, operation, condition, past } = JSON.parse(dataset.found);
+  const { verdict, names, value, direction, operation, condition, past } = JSON.parse(dataset.found);
   const doubts = [past && t("pastFigure"), condition && condition !== "fresh" && t(condition)].filter(Boolean);
   const fact = names.join(OPERATORS[operation]) + (value ? `: ${value}` : "");
   return [
     html("small", {}, t(operation ? "workedOut" : verdict === "contradicted" ? "rightValue" : verdict)),
     fact && keepFigures(html("code", { dir: "ltr" }, fact)),
+    verdict === "contradicted" && direction ? html("small", {}, t(DIRECTIONS[direction])) : "",
     doubts.length ? html("small", { class: "doubtful" }, doubts.join(" · ")) : "",
   ];
 }
