@@ -21,14 +21,19 @@ from aggregator.figures import Figure, check_figures
 @click.option(
     "--previous", type=chat_flags.FILE, help="The snapshot that its changes were told against."
 )
+@click.option("--question", default="", help="What the answer replies to.")
 @chat_flags.language_option
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
-def command(answer: str, snapshot: str, previous: str | None, language: str, as_json: bool) -> None:
+def command(
+    answer: str, snapshot: str, previous: str | None, question: str, language: str, as_json: bool
+) -> None:
     """Check the figures of an answer against a snapshot."""
     if [answer, snapshot, previous].count("-") > 1:
         raise click.UsageError("Only one file can be standard input.")
     source, earlier = _as_saved(answer), chat_flags.read_snapshot(previous) if previous else None
-    figures = check_figures(source, chat_flags.read_snapshot(snapshot), language or "en", earlier)
+    figures = check_figures(
+        source, chat_flags.read_snapshot(snapshot), language or "en", earlier, question=question
+    )
     if as_json:
         click.echo(msgspec.json.encode(figures).decode())
         return
@@ -62,6 +67,8 @@ def _reason(figure: Figure) -> str:
         reason = f"{names[0]}: {text.plain(figure.value, 200)}"
     else:
         return "in the snapshot's text" if figure.verdict == "unlabelled" else ""
+    if figure.direction and figure.verdict == "contradicted":
+        reason += f" ({figure.direction})"
     if figure.condition != "fresh":
         reason += f"; {figure.condition}"
     return f"{reason}; past" if figure.is_past else reason

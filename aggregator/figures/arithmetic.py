@@ -1,80 +1,108 @@
-"""The model's own sums, which need not alarm if they follow from figures that it had."""
+"""The model's own arithmetic, which need not alarm if it follows from figures that it had."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
-from itertools import combinations, permutations
+from itertools import permutations, product
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from aggregator.figures.claims import Claim
-from aggregator.figures.judge import has_unit
-from aggregator.figures.known import Known
+from aggregator.figures.known import KINDS, ONE_MARKET, Known
+from aggregator.modules.basis import Verdict, badness
+from aggregator.modules.facts import Fact
 from aggregator.modules.figure import Trait
-from aggregator.text import difference
 
-MAX_TERMS = 80
-MAX_BESIDE = 6
-ONE_MARKET = 0.25  # two prices further apart than this share are of different markets
-
-Operation = Literal["sum", "difference", "ratio"]
+MAX_TERMS = 100
+MAX_NEAR = 8  # terms of a ratio; with more, any percentage would be found
 
 
-class Result(NamedTuple):
+Operation = Literal["sum", "difference", "ratio", "product"]
+_SYMBOLS = {"sum": "+", "difference": "−", "ratio": "÷", "product": "×"}
+_size = attrgetter("size")
+
+
+class Term(NamedTuple):
+    """A fact, or what follows from two terms."""
+
     size: float
-    operation: Operation
-    terms: tuple[Known, Known]
+    sign: int
+    kind: str
+    fact: Fact
+    condition: Verdict
+    operation: Operation | None = None
+    parts: tuple["Term", ...] = ()
+
+    @classmethod
+    def of(cls, it: Known) -> "Term":
+        kind = it.kind or "price"  # a plan's level, or an average
+        return cls(it.sizes[-1], it.sign, kind, it.written.fact, it.written.basis.condition)
 
 
 class Arithmetic:
-    def __init__(self, confirmed: Sequence[Known], bases: Sequence[Known]) -> None:
-        self._lasts = [it for it in bases if it.has(Trait.LAST)]
-        self._confirmed = list(dict.fromkeys(confirmed))[:MAX_TERMS]
-        terms = list(dict.fromkeys([*self._confirmed, *bases]))[:MAX_TERMS]
-        pairs = (pair for pair in combinations(terms, 2) if _go_together(*pair))
-        self._sums = sorted((it for pair in pairs for it in _sums(*pair)), key=_size)
+    """Its terms are what the answer quotes, what people measure from, and its earlier results."""
 
-    def of(self, claim: Claim, beside: Sequence[Known]) -> Result | None:
-        """`beside` are the confirmed figures of its own sentence or row."""
-        number = claim.number
-        if number.unit == "%" and (ratio := self._ratio(claim, beside[:MAX_BESIDE])):
-            return ratio
-        for reading in number.readings:
-            first = bisect_left(self._sums, reading.size * 0.95, key=_size)
-            near = self._sums[first : bisect_right(self._sums, reading.size * 1.06, key=_size)]
-            for it in sorted(near, key=lambda it: abs(it.size - reading.size)):
-                is_round = claim.is_hedged and it.terms[0].kind == "money"
-                if has_unit(number, it.terms[0]) and number.is_(it.size, is_round=is_round):
+    def __init__(self, quoted: Sequence[Known], known: Sequence[Known]) -> None:
+        self._terms: list[Term] = []
+        self._sums: list[Term] = []
+        self._lasts = [Term.of(it) for it in known if it.has(Trait.LAST) and it.size]
+        self._factors = [Term.of(it) for it in known if it.has(Trait.FACTOR) and it.size][:16]
+        self._factors += [  # what a point is worth to a whole position
+            _result(one.size * other.size, "money", "product", one, other)
+            for one, other in permutations(self._factors, 2)
+            if (one.kind, other.kind, one.fact.about) == ("money", "count", other.fact.about)
+        ]
+        for it in (*quoted, *(it for it in known if it.has(Trait.ORIGIN))):
+            self.add(Term.of(it))
+
+    def add(self, term: Term) -> None:
+        if len(self._terms) < MAX_TERMS and term not in self._terms and term.kind != "text":
+            for it in (it for other in self._terms for it in _sums(other, term)):
+                insort(self._sums, it, key=_size)
+            self._terms.append(term)
+
+    def of(self, claim: Claim, near: Sequence[Term]) -> Term | None:
+        """`near` are the terms of its own sentence or row, and then those just before it."""
+        number, near = claim.number, [it for it in dict.fromkeys(near) if it.size][:MAX_NEAR]
+        first = bisect_left(self._sums, number.size * 0.9, key=_size)
+        sums = self._sums[first : bisect_right(self._sums, number.size * 1.1, key=_size)]
+        own = (it for pair in permutations(near, 2) for it in _sums(*pair))
+        kinds, about = set(KINDS[number.unit]) - {"" if number.unit else "%"}, claim.is_hedged
+        for results in (own, sums, self._others(near)):
+            for it in sorted(results, key=lambda it: abs(it.size - number.size)):
+                if it.kind in kinds and number.is_(it.size, is_hedged=about, is_round=about):
                     return it
         return None
 
-    def _ratio(self, claim: Claim, beside: Sequence[Known]) -> Result | None:
-        """A share of two amounts, or the last price's change from a level."""
-        ratios = [
-            (one.sizes[0] / (one.sizes[0] + other.sizes[0]), one, other)
-            for one, other in permutations(beside, 2)
-            if one.kind == other.kind == "money" and one.sizes[0]
-        ]
-        for level in (*beside, *self._confirmed * bool(claim.sign)):
-            for last in self._lasts:
-                base = level.level or level.sizes[0]
-                change = last.sizes[0] / base - 1 if base else 1
-                if level.fact.about == last.fact.about and abs(change) < ONE_MARKET:
-                    ratios += [(abs(change), last, level)] * (change * claim.sign >= 0)
-        found = (it for it in ratios if claim.number.is_(it[0] * 100, is_hedged=True))
-        return next((Result(size, "ratio", (one, other)) for size, one, other in found), None)
+    def _others(self, near: Sequence[Term]) -> Iterator[Term]:
+        for one, other in permutations(near, 2):  # a multiple, a share, a share of both
+            if one.kind == other.kind != "price":
+                whole = _result(one.size + other.size, one.kind, "sum", one, other)
+                yield _result(one.size / other.size, "count", "ratio", one, other)
+                for it in (other, whole):
+                    yield _result(one.size / it.size * 100, "%", "ratio", one, it)
+        for last, it in product(self._lasts, near):  # a price's change
+            for change in [it] if it.kind == "points" else _sums(last, it):
+                base = it if it.kind == "price" else last
+                yield _result(change.size / base.size * 100, "%", "ratio", change, base)
+        for it, factor in product(near, self._factors):  # points into money and back
+            if (it.kind, factor.kind) == ("points", "money"):
+                yield _result(it.size * factor.size, "money", "product", it, factor)
+            elif it.kind == "money":
+                kind = "points" if factor.kind == "money" else "money"
+                yield _result(it.size / factor.size, kind, "ratio", it, factor)
 
 
-def _go_together(one: Known, other: Known) -> bool:
-    if one.kind == other.kind == "price":
-        return abs(one.sizes[0] - other.sizes[0]) < one.sizes[0] * ONE_MARKET
-    return one.kind == other.kind
+def _sums(one: Term, other: Term) -> Iterator[Term]:
+    left, right = one.size * one.sign, other.size * other.sign
+    if one.kind == other.kind != "price":
+        yield _result(left - right, one.kind, "difference", one, other)
+        yield _result(left + right, one.kind, "sum", one, other)
+    elif one.kind == other.kind and abs(left - right) < one.size * ONE_MARKET:
+        yield _result(left - right, "points", "difference", one, other)
 
 
-def _sums(one: Known, other: Known) -> Iterator[Result]:
-    left, right = (it.sizes[-1] * it.sign for it in (one, other))
-    yield Result(abs(difference(left, right)), "difference", (one, other))
-    if one.kind != "price":
-        yield Result(abs(difference(left, -right)), "sum", (one, other))
-
-
-def _size(result: Result) -> float:
-    return result.size
+def _result(value: float, kind: str, operation: Operation, *parts: Term) -> Term:
+    names = (f"({it.fact.label})" if it.parts else it.fact.label for it in parts)
+    fact = Fact("", f" {_SYMBOLS[operation]} ".join(names)[:200], value := round(value, 8))
+    condition = min((it.condition for it in parts), key=badness)
+    return Term(abs(value), -1 if value < 0 else 1, kind, fact, condition, operation, parts)

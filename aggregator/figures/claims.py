@@ -1,254 +1,275 @@
-"""Ties each figure to the words that name it. Nothing here knows what the snapshot holds."""
+"""Step one: an answer's figures as claims. Nothing here knows what the snapshot holds."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import pairwise
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from aggregator.figures.numbers import Number
-from aggregator.figures.phrases import PERIODS, REACH, SPANS, Phrase, Sentence, content, things
-from aggregator.figures.words import HINTS, NOTHING, STRANGER, Tags, is_subject
+from aggregator.figures import naming
+from aggregator.figures.drawings import Path, drawn
+from aggregator.figures.layout import Passage, passages
+from aggregator.figures.naming import EXTREMES, REACH, Name, Phrase, content
+from aggregator.figures.numbers import Number, scale_in
+from aggregator.figures.words import (
+    ALONE,
+    NOTHING,
+    SIGNS,
+    Facet,
+    Lexicon,
+    Token,
+    Words,
+    settings,
+    term,
+    things,
+    words_of,
+)
 
-PRICE = frozenset({"last", "spot", "price"})
-STANDS_FOR = {"symbol": "symboled", "time": "timed", "event": "evented", "place": "placed"}
-
-
-class Scope(IntEnum):
-    """How near to a figure its subject was mentioned."""
-
-    OWN = 0
-    HEADER = 1
-    SENTENCE = 2
-    HEADING = 3
-    EARLIER = 4
-
-
-Mention = tuple[Scope, Tags]
-
-
-class Name(Struct, frozen=True):
-    tags: Tags
-    is_firm: bool = False  # so plainly the figure's name that another value contradicts it
-    direction: int = 0  # of a distance: 1 where the price is said to be above the level
+MAX_REMEMBERED = 12  # subjects of earlier sentences
+MAX_TITLE = 16  # tokens of a line that governs what is under it
 
 
-class Setting(Struct, frozen=True):
-    """What a sentence stands under."""
+_DOT_GROUPS = re.compile(r"\b(?:el|los|del|en|está|il|di|è|della)\b|\d\.\d{3},\d", re.IGNORECASE)
 
-    header: Phrase | None = None  # the names in its row and column, or its list's title
-    scene: Tags = NOTHING
-    mentions: tuple[Mention, ...] = ()
-    topic: Tags = NOTHING  # the thing that was last spoken of
+_BY = ("by", "de", "di", "на", "了")
+# These say what the rest of their sentence is about; other words, only the rest of their clause.
+_LASTING = frozenset({"position", "held", "trades", "bar", "option", "yours", "total", "now"})
+_CASES = frozenset({"stop", "target"})
+
+Sentence = Sequence[Token]
+Scope = IntEnum("Scope", "CLAUSE ROW SENTENCE HEADING EARLIER")  # how near a subject was mentioned
+
+
+class Mentioned(NamedTuple):
+    scope: Scope
+    nearest: list[Words]  # one subject, or several that were named together
+    any_of: list[Words]  # all that this scope has
 
 
 class Claim(Struct):
     number: Number
-    tiers: list[list[Name]]  # the names that it may have, the likeliest first
-    distances: list[Name]  # or the levels that it may be a distance from
-    scene: Tags  # from around it. These complete a name, but make none
-    mentions: list[Mention]
-    sign: int
+    names: list[Name]  # the likeliest first
+    subjects: dict[Facet, Mentioned]
+    setting: Words  # such as "yesterday" or "the plan", where that governs the figure
+    context: Words  # from its clause, condition and headings. These complete a name, but make none
+    asked: Words  # the nearest setting before it, which holds only for what was looked up
+    around: Words  # all that its paragraph, its headings and the question say
+    sign: int | None  # None where brackets may or may not be a minus
+    is_supposed: bool  # it follows an "if" or a "would"
     is_hedged: bool
     is_object: bool  # its name follows "above" or "below"
-    title: Tags  # the part of its scene that is from its headings, row and column
-    is_supposed: bool
     is_change: bool  # it follows "up" or "fell"
-    surroundings: str = ""  # the text of its paragraph and headings
-    path: tuple[str | int, ...] = ()
-    group: object = None  # the sentence or row that it shares with other figures
+    group: int  # the sentence or row that it shares with other figures
+    path: Path = ()
 
-    def looks_back(self) -> bool:
-        """Whether it may be of an earlier moment, or of a change since one."""
-        return self.is_change or bool(
-            (self.said() | self.scene) & {"then", "earlier", "timed", "moved"}
-        )
+    @property
+    def words(self) -> Words:
+        return self.context | (self.names[0].words if self.names else NOTHING)
 
-    def said(self) -> Tags:
-        return self.tiers[0][0].tags if self.tiers and self.tiers[0] else NOTHING
+    def mentions(self, facet: Facet, within: int) -> bool:
+        return facet in self.subjects and self.subjects[facet].scope <= within
 
 
-def claims_in(sentence: Sentence, setting: Setting) -> list[Claim]:
-    places = [index for index, token in enumerate(sentence.tokens) if token.number]
-    named = {at: (sentence.before(at), sentence.after(at)) for at in places}
-    for at, phrase in [*_listed(sentence, named), *_spanned(sentence, named, setting)]:
-        named[at] = phrase, named[at][1]
-    claims, last = [], NOTHING
-    for at in places:
-        left, right = named[at]
-        number = sentence.tokens[at].number
+class _Frame(Struct):
+    """What a passage stands under."""
+
+    header: Phrase | None = None
+    subjects: list[tuple[Scope, Token]] = []
+    titles: list[Words] = []  # the nearest first
+    around: Words = NOTHING
+    topic: Words = NOTHING
+    power: int = 0
+
+
+class Reader:
+    def __init__(self, answer: str, question: str, lexicon: Lexicon, language: str) -> None:
+        self._answer, self._lexicon = answer, lexicon
+        self._dot_groups = language not in ("en", "zh-Hans") or bool(_DOT_GROUPS.search(answer))
+        self._read: dict[Passage, list[Sentence]] = {}
+        asked = lexicon.read(question)
+        self._asked, self._case = words_of(asked) - things(words_of(asked)), _case(asked)
+        self._earlier = _lasting(asked)
+
+    def claims(self) -> Iterator[Claim]:
+        for part in passages(self._answer):
+            if isinstance(part, Passage):
+                yield from self._written(part)
+                continue
+            for path, cell, tokens in drawn(self._answer, part):
+                self._read[cell] = [tokens] if tokens else self._sentences(cell)
+                yield from (structs.replace(it, path=path) for it in self._written(cell))
+
+    def _sentences(self, part: Passage) -> list[Sentence]:
+        if part not in self._read:
+            tokens = self._lexicon.read(part.text, dot_groups=self._dot_groups)
+            runs = groupby(tokens, lambda it: it.kind == "period")
+            self._read[part] = [list(run) for is_period, run in runs if not is_period] or [[]]
+        return self._read[part]
+
+    def _written(self, part: Passage) -> Iterator[Claim]:
+        frame = self._frame(part) if any(map(str.isdigit, part.text)) else _Frame()
+        for sentence in self._sentences(part):
+            for found in naming.named(sentence, frame.header, frame.topic):
+                yield self._claim(sentence, part, frame, found)
+            frame.topic = naming.thing_before(sentence, len(sentence)).words
+            frame.around |= words_of(sentence)
+            self._case = _case(sentence) or self._case
+            self._earlier = [*_lasting(sentence), *self._earlier][:MAX_REMEMBERED]
+
+    def _claim(self, tokens: Sentence, part: Passage, frame: _Frame, named: naming.Named) -> Claim:
+        at, left, right, names = named
+        number, own = tokens[at].number, left.words | right.words
         assert number is not None
-        earlier = sentence.thing_before(at) or last
-        if left.stop == "number" or not sentence.thing_before(at, since_number=True):
-            earlier = last or earlier
-        own = left.tags | right.tags
-        mentions = [(Scope.OWN, it) for it in (*right.subjects, *left.subjects)]
-        mentions += [(Scope.SENTENCE, it) for it in sentence.subjects_before(at)]
-        mentions = sorted([*mentions, *setting.mentions], key=lambda it: it[0])
-        scene = sentence.scene_before(at) | setting.scene | _hints(mentions, Scope.HEADING)
-        if own & (PERIODS | {"session"}):
-            scene -= PERIODS | SPANS
-        if "session" in scene and "bar" not in scene:
-            scene -= {"timed"}
-        near = _hints(mentions, Scope.HEADER)
-        # "ES was at 9" and "ES: 9 at 08:30" are not the last price.
-        is_dated = own <= HINTS | PRICE and {"then", "timed"} & (own | near)
-        is_open = sentence.is_supposed or (is_dated and "spot" not in own and not _names(setting))
-        tiers = [
-            [
-                Name(name.tags - {"+", "-"} | near, name.is_firm and not is_open)
-                for name in tier
-                if name.tags | near
-            ]
-            for tier in _tiers(left, right, earlier, setting)
-        ]
-        signs = own & {"+", "-"} or (setting.header.tags if setting.header else NOTHING)
-        if "moved" in own and left.gap >= 2:  # what "fell to 500" is not -500
-            signs = NOTHING
-        claims.append(
-            Claim(
-                number,
-                tiers,
-                list(_distances(sentence, at, left, right, earlier, setting)),
-                scene,
-                mentions,
-                number.sign or ("+" in signs) - ("-" in signs),
-                left.is_hedged or right.is_hedged,
-                left.stop in ("above", "below") and not left.is_in_brackets,
-                setting.scene,
-                sentence.is_supposed,
-                sentence.follows_a_move(at),
-            )
+        start, end = part.places[number.start], part.places[number.end - 1] + 1
+        number = structs.replace(number, start=start, end=end, readings=[*number.readings])
+        if frame.power and not number.power:
+            number.may_be_scaled(frame.power)
+        leading, following = tokens[max(at - REACH, 0) : at], tokens[at + 1 : at + REACH]
+        near, titles = [*leading, *following], NOTHING.union(*frame.titles)
+        subjects = [(Scope.CLAUSE, it) for it in (*right.subjects, *left.subjects)]
+        subjects += [(Scope.SENTENCE, it) for it in (*reversed(leading), _places(near))]
+        subjects += [*frame.subjects, *((Scope.EARLIER, it) for it in self._earlier)]
+        header = frame.header.words if frame.header else NOTHING
+        setting = _setting(own | header, leading, frame.titles)
+        is_supposed = any(it.kind in ("if", "would") for it in leading)
+        ahead = takewhile(lambda it: not it.number, following)
+        case = _case([*leading, *ahead])
+        case |= self._case if is_supposed and "room" in own else NOTHING
+        context = _clause(leading) | (words_of(near) & {"exit"}) | case | titles
+        beside = [it for it in leading if it.kind != "hedge" and it.text not in _BY][-1:]
+        is_change = "move" in words_of(beside)
+        # What "fell to 500" is not -500.
+        signs = NOTHING if "move" in own and left.gap and not is_change else own & SIGNS or header
+        return Claim(
+            number,
+            names,
+            _nearest(subjects),
+            setting,
+            context - settings(context) | setting,
+            _asked(setting, words_of(leading), frame.around, self._asked),
+            words_of(near) | header | titles | frame.around | self._asked | self._case,
+            number.sign or ("+" in signs) - ("-" in signs) or _in_brackets(leading, following),
+            is_supposed,
+            left.is_hedged or right.is_hedged,
+            left.stop in naming.COMPARISONS and tokens[at - 1].kind != "open",
+            is_change,
+            id(part.row[0] if part.row else tokens),
         )
-        if things(own) - PRICE or (things(own) and left.stop != "open"):
-            last = own
-        elif "role" in own:
-            last = NOTHING
-        else:
-            last = earlier if things(earlier) or not content(own) else own
-    return claims
+
+    def _frame(self, part: Passage) -> _Frame:
+        frame = _Frame()
+        for above in part.above:
+            sentence = self._sentences(above)[-1][-REACH:]
+            words = words_of(sentence)
+            words -= {"earlier"} if "now" in words else NOTHING  # "as of 2 min ago"
+            frame.around |= settings(words)
+            if not above.text.rstrip().endswith((".", "。")):  # or it introduces nothing
+                named = (it for it in reversed(sentence) if it.kind == "term")
+                frame.subjects += [(Scope.HEADING, it) for it in named]
+                frame.titles.append(words if len(sentence) <= MAX_TITLE else settings(words))
+            if len(sentence) <= MAX_TITLE / 2 and not frame.topic:
+                frame.topic = naming.thing_before(sentence, len(sentence)).words
+        if part.column:
+            self._add_table(frame, part.column, [it for it in part.row if it is not part])
+        labels = (it for it in (part.column, *part.row[:1], *part.above[:1]) if it and it != part)
+        frame.power = next(filter(None, (scale_in(it.text[:200]) for it in labels)), 0)
+        return frame
+
+    def _add_table(self, frame: _Frame, column: Passage, row: list[Passage]) -> None:
+        """A cell is named by its column, and by the first cell of its row that has a name."""
+        top, labels = self._label(column), [self._label(it) for it in row] or [Phrase()]
+        side = next((it for it in labels if content(it.words)), labels[0])
+        if things(top.words) and "position" not in side.words:
+            side = labels[0]  # a remark further along the row is not what the column is of
+        words = side.words | top.words
+        if not content(words) - {"position"}:
+            is_unknown = side.gap or top.gap or "role" in words
+            words = words - {"price"} | {"role"} if is_unknown else words | content(frame.topic)
+        frame.header = Phrase(words, is_firm=top.gap <= bool(top.words) and side.is_firm)
+        exits = (self._label(it.column).words & {"exit"} for it in row if it.column)
+        frame.titles[:0] = [words - things(words), *exits]
+        cells = [self._sentences(it)[0] for it in (column, *row)]
+        short = [token for it in cells if len(it) <= MAX_TITLE for token in it]
+        if labels[0].gap and not (labels[0].words or labels[0].subjects):
+            short.append(term(of=(Facet.STRANGER,)))  # it may be a symbol or an account
+        frame.subjects += [(Scope.ROW, it) for it in (*short, _places(short))]
+
+    def _label(self, cell: Passage) -> Phrase:
+        word = ALONE.get(cell.text.strip().lower())
+        tokens = [term(word)] if word else self._sentences(cell)[0][:MAX_TITLE]
+        kept = [it for it in tokens if it.kind not in ("number", "joint", "toward", "close")]
+        label = naming.after(kept, -1, naming.MAX_GAP)
+        label.gap = sum(0.5 if it.text >= "\u3400" else 1 for it in kept if it.kind == "word")
+        label.words |= words_of(kept) & {"other"}
+        label.is_firm = label.gap <= 1
+        return label
 
 
-def _names(setting: Setting) -> bool:
-    return bool(setting.header and content(setting.header.tags) - PRICE)
+def _nearest(subjects: Iterable[tuple[Scope, Token]]) -> dict[Facet, Mentioned]:
+    found: dict[Facet, Mentioned] = {}
+    for scope, token in sorted(subjects, key=lambda it: it[0]):
+        for facet, words in token.mentions:
+            together = [its for other, its in token.mentions if other == facet]
+            first = found.setdefault(facet, Mentioned(scope, together, []))
+            if first.scope == scope or facet == Facet.PLACE:
+                first.any_of.append(words)
+    return found
 
 
-def _hints(mentions: Sequence[Mention], within: Scope) -> Tags:
-    near = (tags - STRANGER for scope, tags in mentions if scope <= within)
-    facets = {tag.partition(":")[0] for tags in near for tag in tags}
-    return frozenset(hint for facet, hint in STANDS_FOR.items() if facet in facets)
+def _lasting(sentence: Sentence) -> list[Token]:
+    """Its subjects that later sentences may take for granted, the last first. Not "9 in ES"."""
+    facets, kinds = {Facet.ACCOUNT, Facet.SYMBOL, Facet.EVENT}, [it.kind for it in sentence]
+    found = (at for at, it in enumerate(sentence) if facets & dict(it.mentions).keys())
+    return [sentence[at] for at in found if kinds[at - 2 : at] != ["number", "link"]][::-1]
 
 
-def _tiers(left: Phrase, right: Phrase, earlier: Tags, setting: Setting) -> Iterator[list[Name]]:
-    if left.is_void:
-        if right.is_in_brackets or things(right.tags):
-            yield [Name(right.tags)]
-        return
-    own, header = left.tags | right.tags, setting.header
-    sides = [side for side in (left, right) if content(side.tags)]
-    is_firm = all(side.is_firm for side in sides) if sides else left.gap == 0
-    if header and (things(own) or left.gap <= 1):
-        is_plain = bool(content(header.tags | own)) and (left.gap == 0 or bool(sides))
-        yield [Name(own | header.tags, is_firm and header.is_firm and is_plain)]
-        own |= header.tags & PERIODS
-        if not things(own) and (things(header.tags) or not sides):
-            return
-    if things(own):
-        yield [Name(own, is_firm)]
-        if things(left.tags) and things(right.tags):
-            yield [Name(side.tags | own & PERIODS, side.is_firm) for side in sides]
-        yield from ([Name(tags | right.tags)] for tags in left.shorter)
-        return
-    if "role" in own and not sides:
-        return
-    if sides:
-        yield [Name(own, is_firm)]
-    borrowed = earlier or (setting.topic if left.gap == 0 and left.stop == "start" else NOTHING)
-    if borrowed and left.gap <= 1 + bool(sides or "position" in borrowed) and "role" not in own:
-        kept = things(borrowed) if sides else content(borrowed)
-        yield [Name(own | kept)]
-    if not sides and left.gap <= 2:
-        is_led = any(it != STRANGER for it in left.subjects) or "price" in left.tags
-        if is_led or not earlier or "contracts" in own:
-            is_plain = is_firm and is_led and not borrowed and not setting.topic
-            yield [Name(own, is_plain and left.stop not in ("above", "below", "toward"))]
+def _places(tokens: Sentence) -> Token:
+    """The other figures nearby, one of which may tell a strike or a trade from the rest."""
+    sizes = (it.number.size for it in tokens if it.number and not it.number.is_bare)
+    return Token("term", mentions=tuple((Facet.PLACE, frozenset([str(it)])) for it in sizes))
 
 
-def _distances(
-    sentence: Sentence, at: int, left: Phrase, right: Phrase, earlier: Tags, setting: Setting
-) -> Iterator[Name]:
-    """As in "7 below VWAP", "below VWAP by 7", "VWAP is 7 above the price" or "VWAP, 7 away"."""
-
-    def level(*choices: Tags) -> Tags:
-        found = next((tags for tags in choices if things(tags) - PRICE), NOTHING)
-        return found - PRICE - {"moved", "change", "+", "-"} | {"distance"} if found else NOTHING
-
-    header = setting.header.tags if setting.header else NOTHING
-    is_of_price = not level(left.tags) and not left.tags & {"position", "yours"}
-    way = {"above": 1, "below": -1}.get(right.stop, 0)
-    if (way or right.stop == "toward") and not things(right.tags):
-        target = sentence.after(right.edge, is_object=True)
-        if name := level(target.tags):
-            if is_of_price and not level(header):
-                way = way or ("rise" in left.tags) - ("fall" in left.tags)
-                yield Name(name, bool(way) and target.is_firm and not sentence.is_supposed, way)
-            return
-        if way and (name := level(left.tags, header, earlier, setting.topic)):
-            is_subject = bool(left.tags & PRICE or left.subjects) and is_of_price
-            is_stated = is_subject or bool(target.tags & PRICE)
-            if not (is_stated or level(left.tags, header)):  # "ES regained VWAP and is 7 higher"
-                first = sentence.opening()
-                is_subject = bool(first.subjects or first.tags & PRICE) and not level(first.tags)
-            yield Name(name, is_stated and target.gap == 0, way if is_subject else -way)
-            return
-    phrase = sentence.level_before(at)
-    if name := level(left.tags, right.tags, header, phrase.tags, earlier):
-        way = {"above": 1, "below": -1}.get(phrase.stop, 0) * (name == level(phrase.tags))
-        if not way and left.stop in ("above", "below") and not things(left.tags):
-            way = 1 if left.stop == "above" else -1
-        is_said = "distance" in left.tags | right.tags | header
-        yield Name(name, (is_said and bool(level(header))) or (bool(way) and left.gap <= 2), way)
+def _setting(own: Words, leading: Sentence, titles: list[Words]) -> Words:
+    """The nearest one. In "above yesterday's high and VWAP", "yesterday" is only the high's."""
+    first = next((at for at, it in enumerate(leading) if it.number), len(leading))
+    is_an_extreme = NOTHING < things(own) <= EXTREMES | {"open", "close"}
+    free = NOTHING
+    for at, token in enumerate(leading):
+        found, its = settings(token.words), things(naming.after(leading, at - 1).words)
+        is_free = (at < first and not its) or (is_an_extreme and not things(token.words))
+        if found and (is_free or min(found)[0].isdigit()):
+            free = found | free if leading[at - 1].kind in ("term", "link") else found
+        elif "now" in token.words:
+            free = NOTHING
+    nearest = next(filter(None, (free, *map(settings, titles))), NOTHING)
+    if settings(own) or own & naming.SPANS - {"range"}:
+        return settings(own) | (nearest & {"plan"})
+    is_todays = "session" in own and not nearest & {"plan", "london", "asia", "cash"}
+    return NOTHING if is_todays or "now" in own else nearest
 
 
-def _listed(
-    sentence: Sentence, named: dict[int, tuple[Phrase, Phrase]]
-) -> Iterator[tuple[int, Phrase]]:
-    """In "the high and low are 9 and 7", each figure has the name in its own place."""
-    runs: list[list[int]] = []
-    for at in named:
-        if runs and sentence.kinds_between(runs[-1][-1], at) in ({"joint"}, {"comma"}):
-            runs[-1].append(at)
-        else:
-            runs.append([at])
-    for run in runs:
-        names, separators = [named[run[0]][0]], ("joint", "comma")[: len(run) - 1]
-        while len(names) < min(len(run), REACH) and names[0].stop in separators:
-            names.insert(0, sentence.before(names[0].edge))
-        if len(run) > 1 and len(names) == len(run) and all(content(it.tags) for it in names):
-            shared = NOTHING.union(*(it.tags for it in names))
-            for at, name in zip(run, names, strict=True):
-                tags = name.tags | (NOTHING if things(name.tags) else things(shared))
-                if tags & {"high", "low", "open", "close"} and not tags & (PERIODS | SPANS):
-                    tags |= names[0].tags & (PERIODS | SPANS)
-                yield at, structs.replace(name, tags=tags, is_firm=False, shorter=[])
-        elif len(run) > 1 and (names[-1].stop == "joint" or sentence.is_respective):
-            yield run[0], structs.replace(names[-1], is_firm=False)
+def _asked(setting: Words, *further: Words) -> Words:
+    """After "Friday?", "in London" is Friday's. After "London, and yesterday?", it is today's."""
+    found = next(filter(None, map(settings, further[bool(setting) :])), NOTHING)
+    return found if not setting or all(it.endswith(("day", "prior")) for it in found) else NOTHING
 
 
-def _spanned(
-    sentence: Sentence, named: dict[int, tuple[Phrase, Phrase]], setting: Setting
-) -> Iterator[tuple[int, Phrase]]:
-    """In "the value area is 7 to 9", the two figures are its low and its high."""
-    header = setting.header.tags if setting.header else NOTHING
-    for first, second in pairwise(named):
-        left, between = named[first][0], sentence.kinds_between(first, second)
-        tags = left.tags if things(left.tags) else left.tags | header
-        if not things(tags) and left.gap <= 4:
-            tags |= content(sentence.thing_before(first))
-        is_span = tags & SPANS or (tags & PERIODS and not things(tags) - {"last"})
-        if is_span and not tags & {"high", "low"} and between <= {"link", "toward", "joint"}:
-            ends = sorted((first, second), key=lambda at: sentence.size(at))
-            for at, end in zip(ends, ("low", "high"), strict=True):
-                is_firm = left.gap <= 3 and bool((left.tags | header) & SPANS)
-                tags = frozenset(tag for tag in tags if not is_subject(tag)) - {"last"}
-                yield at, Phrase(tags | {end}, left.subjects, is_firm=is_firm)
+def _clause(leading: Sentence) -> Words:
+    clause = list(takewhile(lambda it: it.kind not in ("comma", "end"), reversed(leading)))
+    own = words_of(takewhile(lambda it: it.kind != "joint", clause))
+    return own - things(own) | (words_of(clause) & _CASES) | (words_of(leading) & _LASTING)
+
+
+def _case(tokens: Sentence) -> Words:
+    """As in "if the stop fills"."""
+    words = (words_of(tokens[at : at + 6]) for at, it in enumerate(tokens) if it.kind == "if")
+    return NOTHING.union(*words) & _CASES
+
+
+def _in_brackets(leading: Sentence, following: Sentence) -> int | None:
+    """Accountants write a loss as ($780.00), and everyone else an aside."""
+    if [it.kind for it in (*leading[-1:], *following[:1])] != ["open", "close"]:
+        return 0
+    return -1 if len(leading) == 1 or leading[-2].kind == "link" else None

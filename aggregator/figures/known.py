@@ -1,245 +1,263 @@
-"""The snapshot's figures as the check knows them: each with its value, names and subjects."""
+"""The facts as the check knows them: each with its value, its names and its subjects."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import MAXYEAR, MINYEAR
-from functools import lru_cache, partial
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cache, partial
 
 from msgspec import Struct
 
+from aggregator.figures import ranges
 from aggregator.figures.numbers import Number, numbers_in
-from aggregator.figures.words import HINTS, NOTHING, Lexicon, Tags, is_subject, symbol_tag
+from aggregator.figures.words import (
+    HINTS,
+    NOTHING,
+    SIGNS,
+    VOCABULARY,
+    Facet,
+    Lexicon,
+    Words,
+    market_of,
+    minutes_in,
+    product_of,
+    term,
+    things,
+    words_of,
+)
 from aggregator.markets.point_values import POINT_VALUES
-from aggregator.modules.basis import Verdict
-from aggregator.modules.facts import Fact, Item, Subject, Written
-from aggregator.modules.figure import Figure, Trait
+from aggregator.modules.facts import Subject, Written
+from aggregator.modules.figure import Trait
 from aggregator.modules.writer import View
 
-_KINDS = {"price": "price", "points": "points", "fraction": "%", "money": "money", "": ""}
+MAX_DISTANCE = 0.2  # of its level's price; a greater figure is a price itself
+MAX_FACTOR = 20  # between an amount, and a number with no unit that is taken for it
+ONE_MARKET = 0.35  # prices further apart than this share are of different markets
+# The kinds of fact that a figure with each unit can be.
+KINDS = {
+    "%": ("%", ""),
+    "money": ("money", "price", "points", ""),
+    "points": ("points", "price", ""),
+    "": ("price", "points", "%", "money", "count", ""),
+}
+ALL = frozenset({"all"})  # the account of a sum
+_KIND_OF = {"price": "price", "points": "points", "fraction": "%", "money": "money", "": ""}
 _OPPOSITES = {"call": "put", "put": "call", "buy": "sell", "sell": "buy"}
-
-
-class Way(NamedTuple):
-    """One way to name a fact: the tags that it takes."""
-
-    needs: Tags
-    is_vague: bool = False
+_COMMON_THINGS = frozenset(word for key in VOCABULARY["things"] for word in key.split())
 
 
 class Known(Struct, eq=False):
-    fact: Fact
-    figure: Figure
-    subject: Subject
+    written: Written
     text: str  # in its format
-    condition: Verdict
-    is_of_another_day: bool
     sizes: tuple[float, ...]  # as held, and as it was rounded for the model
     sign: int
-    kind: str  # "price", "points", "%", "money", "count", or none
-    ways: tuple[Way, ...] = ()
-    allows: Tags = NOTHING
-    subjects: Tags = NOTHING
+    kind: str  # "price", "points", "%", "money", "count", "text" (part of one), or none
+    names: tuple[Words, ...] = ()
+    loosely: tuple[Words, ...] = ()
+    words: Words = NOTHING  # all that its name may hold
+    subjects: dict[Facet, Words] = {}
+    ranges: tuple[Words, ...] = ()  # a lookup's: it counts only where one of these is said
+    present: Words = NOTHING  # settings that are no other time than its own, such as today's date
     level: float = 0  # of a distance
-    place: int = 0  # among the facts
-    is_earlier: bool = False  # from the previous snapshot
+    is_past: bool = False
 
     def has(self, trait: Trait) -> bool:
-        return self.figure.has(trait)
-
-    def is_called(self, *tags: str) -> bool:
-        """Whether these, and no more, are one of its names."""
-        return any(way.needs == set(tags) and not way.is_vague for way in self.ways)
+        return self.written.figure.has(trait)
 
     @property
-    def is_of_an_account(self) -> bool:
-        return self.subject.account is not None
+    def is_live(self) -> bool:
+        return self.written.basis.condition == "fresh" and not self.is_past
 
     @property
-    def is_of_a_market(self) -> bool:
-        return bool(self.subject.symbol) and not self.is_of_an_account
+    def size(self) -> float:
+        return self.sizes[0]
 
     @property
-    def is_quoted(self) -> bool:
-        """Whether it is only passed on, as an event's or a panel's is, and not a live reading."""
-        return bool(self.subject.event or self.subject.title)
+    def is_signed(self) -> bool:
+        """Unlike a limit, a risk or a distance, which may be written either way."""
+        is_shown = self.text[0] in "+-" or self.has(Trait.SIGN_MATTERS)
+        return is_shown and not self.level and self.kind != "text"
 
-    @property
-    def record(self) -> tuple[str, str]:
-        """What the figures of one bar, trade or order have in common."""
-        return self.fact.topic, self.fact.id.rpartition("/")[0]
+    def has_unit(self, number: Number) -> bool:
+        unit = self.written.fact.unit
+        is_foreign = unit.isupper() and not re.match(number.currency, unit)
+        if is_foreign or (number.unit == "%" and self.has(Trait.PURE_NUMBER)):
+            return False
+        is_in_points = number.unit == "points" and self.kind == "%" and self.text[-1] != "%"
+        return self.kind in KINDS[number.unit] or self.kind == "text" or is_in_points
 
-    @property
-    def module(self) -> str:
-        return self.fact.topic.partition("/")[0]
-
-
-class Numbers:
-    """The numbers of a text, to look up by size."""
-
-    def __init__(self, text: str) -> None:
-        self._all = sorted(numbers_in(text), key=_size)
-
-    def near(self, size: float, share: float = 0.11) -> list[Number]:
-        first = bisect_left(self._all, size * (1 - share), key=_size)
-        return self._all[first : bisect_right(self._all, size * (1 + share), key=_size)]
-
-
-def _size(number: Number) -> float:
-    return number.readings[0].size
+    def is_of_the_size(self, number: Number) -> bool:
+        if self.level:
+            return number.size < self.level * MAX_DISTANCE
+        if self.kind == "price":
+            return any(abs(it.size - self.size) <= self.size * ONE_MARKET for it in number.readings)
+        if self.kind == "count" and all(it.size % 1 for it in number.readings):
+            return bool(self.size % 1)
+        small, large = sorted(max(it, 5) for it in (number.size, self.size))
+        factor = MAX_FACTOR**3 if number.unit or number.sign else MAX_FACTOR
+        return large < small * factor or bool(number.power) or len(number.readings) > 1
 
 
-def known_figures(written: Sequence[Written], lexicon: Lexicon, view: View) -> list[Known]:
-    """Teaches the lexicon the snapshot's own names as well."""
-    namer, found = _Namer(lexicon, view, written), list[Known]()
-    for it in written:
-        for known in _figures(it, view):
-            if known.kind != "text":
-                namer.name(known, it.item)
-            known.place = len(found)
-            found.append(known)
-    return found
+class Namer:
+    """Teaches the lexicon the snapshot's own names as it goes."""
 
-
-def _figures(it: Written, view: View) -> Iterator[Known]:
-    fact, basis, text = it.fact, it.basis, view.text(it.figure, it.fact.value)
-    known = partial(Known, fact, it.figure, it.subject, text, basis.condition, basis.has_ended)
-    if isinstance(fact.value, str):
-        numbers = numbers_in(text)
-        for number in numbers:
-            is_whole = len(numbers) == 1 and number.reach - number.start >= len(text) - 1
-            sign, kind = number.sign or int(is_whole), number.unit if is_whole else "text"
-            yield known((_size(number),), sign, kind)
-    elif (value := fact.number()) is not None:
-        kind = _KINDS.get(fact.unit, "money" if fact.unit.isupper() else "count")
-        size = abs(value) * (100 if kind == "%" else 1)
-        rounded = next(map(_size, numbers_in(text)), size)
-        yield known((size, rounded), (value > 0) - (value < 0), kind)
-
-
-@lru_cache(maxsize=4096)
-def _declared(names: str) -> tuple[tuple[Way, ...], Tags]:
-    called, _, extras = names.partition(";")
-    ways = tuple(Way(frozenset(it.replace("~", "").split()), "~" in it) for it in called.split("|"))
-    banned = {tag[1:] for tag in extras.split() if tag[0] == "!"}
-    return ways, (HINTS - banned).union(extras.split(), *(way.needs for way in ways))
-
-
-class _Namer:
-    def __init__(self, lexicon: Lexicon, view: View, written: Sequence[Written]) -> None:
+    def __init__(self, lexicon: Lexicon, view: View) -> None:
         self._lexicon, self._view = lexicon, view
-        self._facts = {(it.fact.topic, it.figure, it.item.which): it.fact for it in written}
-        self._parts: dict[str, set[str]] = {}  # of accounts' names
-        self._abouts: dict[tuple[str, Subject], Tags] = {}
+        self._subjects = cache(self._of_subject)
+        self._label = cache(self._learnt)
+        self._ranges = cache(partial(ranges.ways, view=view))
 
-    def name(self, known: Known, item: Item) -> None:
-        figure = known.figure.measured_from or known.figure
-        named = self._facts.get((known.fact.topic, figure, item.which))
-        if figure.names:
-            known.ways, known.allows = _declared(figure.names)
-        else:
-            label = named.label if named and figure is not known.figure else known.fact.label
-            known.ways, known.allows = self._from_label(known, label, item)
-        if figure is not known.figure:
-            known.level = abs(named.number() or 0) if named else 0
-            known.ways = tuple(Way(it.needs | {"distance"}, it.is_vague) for it in known.ways)
-            known.allows |= {"distance"}
-        if (key := (known.fact.topic, known.subject)) not in self._abouts:
-            self._abouts[key] = frozenset(self._subjects(known))
-        known.subjects |= self._abouts[key]
-        self._from_item(known, item)
+    def known(self, written: Sequence[Written], *, is_past: bool) -> list[Known]:
+        records, topics = defaultdict(list), defaultdict(list)
+        for it in (it for it in written if it.fact.is_known()):
+            records[it.fact.topic, it.subject, it.item.which].append(it)
+            if it.figure.has(Trait.TIMEFRAME) or it.figure.has(Trait.PERIOD):
+                topics[it.fact.topic].append(it)
+        found = []
+        for (topic, subject, _), record in records.items():
+            moments = [subject.end] if subject.end and not subject.start else []
+            for known in (known for it in record for known in self._numbers(it)):
+                known.is_past = is_past or known.written.basis.has_ended or bool(moments)
+                if known.kind != "text":
+                    self._name(known, record)
+                    self._place(known, record, moments)
+                    self._add_what_its_topic_says(known, topics[topic])
+                found.append(known)
+        live = {name for it in found if not it.ranges for name in it.names}
+        for known in found:  # "the implied move" is today's, as there is no other
+            if known.written.subject.expiry == self._view.today and live.isdisjoint(known.names):
+                known.ranges = ()
+        return found
 
-    def _from_label(self, known: Known, label: str, item: Item) -> tuple[tuple[Way, ...], Tags]:
+    def _numbers(self, it: Written) -> Iterator[Known]:
+        fact, text = it.fact, self._view.text(it.figure, it.fact.value)
+        if isinstance(fact.value, str):
+            numbers = numbers_in(text)
+            for number in numbers:
+                is_whole = len(numbers) == 1 and number.reach - number.start >= len(text) - 1
+                sign, kind = number.sign or int(is_whole), number.unit if is_whole else "text"
+                yield Known(it, text, (number.size,), sign, kind)
+        elif (value := fact.number()) is not None:
+            kind = _KIND_OF.get(fact.unit, "money" if fact.unit.isupper() else "count")
+            size = abs(value) * (100 if kind == "%" else 1)
+            rounded = next((number.size for number in numbers_in(text)), size)
+            yield Known(it, text, (size, rounded), (value > 0) - (value < 0), kind)
+
+    def _name(self, known: Known, record: list[Written]) -> None:
+        it = known.written
+        figure = it.figure.measured_from or it.figure
+        level = next((other for other in record if other.figure is figure), it)
+        known.subjects = dict(self._subjects(it.subject, it.fact.topic.partition("/")[2]))
+        known.names, known.loosely = _declared(figure.names), _declared(figure.loosely)
+        if not (figure.names or figure.loosely):
+            self._name_by_label(known, it.item.called or level.fact.label)
+        if figure is not it.figure:
+            known.level = abs(level.fact.number() or 0)
+            known.names = tuple(name | {"distance"} for name in known.names)
+            known.loosely = ()
+        known.ranges = self._ranges(it.subject)
+        if known.ranges and it.item.times:  # a bar or trade is known by its time, on any day
+            known.ranges += (frozenset({"time"}),)
+        known.words = known.words.union(*known.names, *known.loosely, *known.ranges)
+        if known.words & {"high", "low"}:
+            known.words |= {"range"}
+
+    def _name_by_label(self, known: Known, label: str) -> None:
         """Every word of the label is needed, but for those in brackets."""
-        remark = ""
-        if item.called:
-            label = item.called
-        elif found := re.fullmatch(r"(.+?) ?\(([^\d()][^()]*)\)", label):
-            label, remark = found.groups()
-        tags = self._learnt(label)
-        needs = frozenset(tag for tag in tags if not is_subject(tag))
-        known.subjects |= tags - needs
-        is_vague = not needs - HINTS or bool(item.called)
-        needs = needs - HINTS or needs or frozenset({"symboled"})
-        extras = self._learnt(remark) | ({"range"} if needs & {"high", "low"} else NOTHING)
-        ways = [Way(needs, is_vague)]
-        if needs in ({"sma"}, {"ema"}):  # "the 50-day"
-            ways, extras = [*ways, Way(frozenset({"days"}), is_vague=True)], extras | {"days"}
-        return tuple(ways), HINTS | needs | extras
+        if found := re.fullmatch(r"(.+?) ?\(([^\d()][^()]*)\)", label):
+            label, known.words = found[1], self._label(found[2])[0]
+        words, subjects = self._label(label)
+        known.subjects |= subjects
+        name = words - HINTS or words or frozenset({"symbol"})
+        # Someone typed it in. Unless they are said to have, its name means the live figure.
+        if known.written.subject.title and things(name) and things(name) <= _COMMON_THINGS:
+            name |= {"plan"}
+        known.words |= {"plan"} if known.written.subject.title else NOTHING
+        known.names, known.loosely = ((name,), ()) if words - HINTS else ((), (name,))
+        if name in ({"sma"}, {"ema"}):  # "the 50-day"
+            known.loosely = (frozenset({"days"}),)
 
-    def _learnt(self, label: str) -> Tags:
+    def _learnt(self, label: str) -> tuple[Words, dict[Facet, Words]]:
         tokens = self._lexicon.read(label)
-        lengths = (tag for token in tokens for tag in token.tags if tag.startswith("length:"))
-        if re.search(r"(?<!\w)\d", label) and not any(lengths):
-            self._lexicon.learn(label, [f"word:{label.lower()}"])
+        if re.search(r"(?<!\w)\d", label) and not any(it.mentions for it in tokens if it.words):
+            self._lexicon.learn(label, term(f"'{label.lower()}'"))
         else:
-            for token in tokens:
-                if token.kind == "word":
-                    stem = token.word.lower().removesuffix("s") or token.word
-                    for form in (token.word, stem, f"{stem}s"):
-                        self._lexicon.learn(form, [f"word:{stem}"], if_new=True)
+            for word in (it.text for it in tokens if it.kind == "word"):
+                stem = word.lower().removesuffix("s") or word
+                for form in (word, stem, f"{stem}s"):
+                    if self._lexicon.is_new(form):
+                        self._lexicon.learn(form, term(f"'{stem}'"))
         tokens = self._lexicon.read(label)
-        ways = (it.kind for it in tokens if it.kind in ("above", "below"))
-        tags = (token.tags for token in tokens if token.kind == "term")
-        return NOTHING.union(*tags, (f"word:{it}" for it in ways)) - {"+", "-"}
+        subjects = {facet: words for it in tokens for facet, words in it.mentions}
+        ways = {f"'{it.kind}'" for it in tokens if it.kind in ("above", "below")}
+        return words_of(tokens) - SIGNS | ways, subjects
 
-    def _subjects(self, known: Known) -> Iterable[str]:
-        subject = known.subject
-        if known.figure.sum_of:
-            return ["account:all"]
-        tags = [] if subject.account is None else [self._account(subject.account, known.fact.topic)]
-        tags += self._symbol(subject.symbol)
-        return [*tags, *self._event(subject.event), *self._event(subject.title, "about")]
+    def _of_subject(self, subject: Subject, key: str) -> dict[Facet, Words]:
+        found = {}
+        if subject.account is not None:
+            found[Facet.ACCOUNT] = self._account(subject.account or key, key)
+        if subject.symbol:
+            name = product_of(subject.symbol)
+            for spelling in (name, subject.symbol):
+                self._lexicon.learn(spelling, term(of=(Facet.SYMBOL, name)), capitals=True)
+            kind = "future" if name in POINT_VALUES else "index"
+            found[Facet.SYMBOL] = frozenset({name, market_of(name), kind})
+        for facet, title in ((Facet.EVENT, subject.event), (Facet.TITLE, subject.title)):
+            for it in self._lexicon.read(title):
+                if it.kind == "word" and (len(it.text) > 3 or it.text.isupper()):
+                    self._lexicon.learn(it.text, term(of=(facet, it.text.lower())))
+            said = (it for token in self._lexicon.read(title) for it in token.mentions)
+            if title:
+                found[facet] = NOTHING.union(*(words for its, words in said if its == facet))
+        return found
 
-    def _account(self, title: str, topic: str) -> str:
-        key = topic.partition("/")[2]
-        tag = f"account:{title or key}"
-        for alias in filter(None, (key, title)):
-            self._lexicon.learn(alias, [tag], if_new=alias != title)
-        for part in re.findall(r"[^\W_]{3,}", title):  # "Apex" for APEX-150K
-            if not part[0].isdigit() and (part in self._parts or self._is_new(part)):
-                self._parts.setdefault(part, set()).add(tag)
-                self._lexicon.learn(part, self._parts[part])
-        return tag
+    def _account(self, name: str, key: str) -> Words:
+        """APEX-1111-02 is also "Apex", "Apex 02" and "-02"."""
+        if any((Facet.ACCOUNT, ALL) in it.mentions for it in self._lexicon.read(name)):
+            return ALL  # "3 accounts"
+        parts = re.findall(r"[^\W_]+", name.lower())
+        aliases = {
+            it: [it]
+            for it in parts
+            if len(it) > 1 and (it[0].isdigit() or self._lexicon.is_new(it))
+        }
+        aliases |= {f"-{it}": [it] for it in parts if it[0] == "0"}
+        aliases |= {f"{parts[0]}{gap}{it}": [parts[0], it] for it in parts[1:] for gap in "- "}
+        aliases |= dict.fromkeys([name, *filter(self._lexicon.is_new, [key])], parts)
+        for alias, its in aliases.items():
+            self._lexicon.learn(alias, term(of=(Facet.ACCOUNT, *its)))
+        return frozenset(parts)
 
-    def _is_new(self, word: str) -> bool:
-        return all(token.kind == "word" for token in self._lexicon.read(word))
-
-    def _symbol(self, symbol: str) -> list[str]:
-        if not symbol:
-            return []
-        tag = symbol_tag(symbol)
-        product = tag.partition(":")[2]
-        tags = [tag, f"symbol:{symbol}"]
-        self._lexicon.learn(product, [tag], capitals=True)
-        self._lexicon.learn(symbol, tags, capitals=True)
-        if product not in POINT_VALUES:
-            return [*tags, "symbol:index"]
-        twins = {f"M{product}", product.removeprefix("M")} & POINT_VALUES.keys()
-        return [*tags, "symbol:future", *(f"twin:symbol:{it}" for it in twins)]
-
-    def _event(self, title: str, facet: str = "event") -> list[str]:
-        for token in self._lexicon.read(title):
-            if token.kind == "word" and (len(token.word) > 3 or token.word.isupper()):
-                self._lexicon.learn(token.word, [f"{facet}:_{token.word.lower()}"])
-        tokens = self._lexicon.read(title)
-        return [tag for token in tokens for tag in token.tags if tag.startswith(f"{facet}:")]
-
-    def _from_item(self, known: Known, item: Item) -> None:
-        """A bar, a trade or an order is told from the others by its time, side or price."""
-        for at in item.times:
-            if at and MINYEAR < at.year < MAXYEAR:  # or another zone may overflow
-                local = at.astimezone(self._view.zone)
-                known.subjects |= {f"time:{local:%H:%M}", f"time:{local:%I:%M}"}
-        if item.is_latest:
-            known.subjects |= {"time:latest"}
-        if item.place is not None and not (
-            known.kind == "price" and item.place == known.fact.value
-        ):
-            known.subjects |= {f"place:{float(item.place)}"}
-        for side in filter(None, item.sides):
+    def _place(self, known: Known, record: list[Written], moments: list[datetime]) -> None:
+        """A bar, a trade or an order is told from the others by its time, side or prices."""
+        it, subjects = known.written, known.subjects
+        known.present = ranges.dates(self._view.today)
+        if times := [at for at in it.item.times or moments if at]:
+            clocks = NOTHING.union(*(ranges.clocks(at, self._view) for at in times))
+            subjects[Facet.TIME] = clocks | {"latest"} if it.item.is_latest else clocks
+            known.present |= ranges.spans(times[0], times[-1], self._view)
+        prices = [it.item.place]
+        if known.has(Trait.QUOTED_TOGETHER):
+            prices += [its.fact.number() for its in record if its.figure.unit != "contracts"]
+        if places := {str(abs(float(at))) for at in prices if at and at != it.fact.value}:
+            subjects[Facet.PLACE] = frozenset(places)
+        for side in filter(None, it.item.sides):
             if side in _OPPOSITES:
-                known.allows = known.allows - {_OPPOSITES[side]} | {side}
+                known.words = known.words - {_OPPOSITES[side]} | {side}
             elif not known.has(Trait.SIGNED_SIZE):
-                known.subjects |= {f"side:{side}"}
+                subjects[Facet.SIDE] = frozenset([side])
+
+    def _add_what_its_topic_says(self, known: Known, facts: list[Written]) -> None:
+        for it in facts:
+            value = it.fact.value
+            if it.figure.has(Trait.TIMEFRAME) and known.has(Trait.PER_BAR):
+                if minutes := frozenset(minutes_in(str(value))):
+                    known.subjects.setdefault(Facet.TIMEFRAME, minutes)
+            elif isinstance(value, datetime):  # "since 18:00" is the session itself
+                known.present |= {f"{at}-" for at in ranges.clocks(value, self._view)}
+
+
+@cache
+def _declared(names: str) -> tuple[Words, ...]:
+    read = (words_of(Lexicon().read(name)) for name in names.split(",") if name)
+    return tuple(words - SIGNS for words in read)

@@ -54,8 +54,10 @@ _MONTH = (
 _END = r"(?![a-zà-ÿа-я])"
 _NO_FIGURES = (
     r"https?://\S+",
-    r"\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\d{1,4}(?:/\d\d?/|\.\d\d?\.)\d{1,4}(?![.,]?\d)",
-    rf"(?:{_MONTH})\.? \d\d?(?:st|nd|rd|th)?(?![.,:]?\d)|\d\d? (?:de )?(?:{_MONTH}){_END}",
+    rf"(?P<date>\d{{4}}-\d\d-\d\d|(?:{_MONTH})\.? \d\d?(?:st|nd|rd|th)?(?![.,:]?\d)"
+    rf"|\d\d? (?:de )?(?:{_MONTH}){_END}|\d\d?月\d\d?日)(?:T[\d:.]+)?",
+    r"\d{1,4}(?:/\d\d?/|\.\d\d?\.)\d{1,4}(?![.,]?\d)",
+    r"(?-i:(?<=[A-Z] ))(?:0\d|1[0-2])-[2-3]\d(?![.,]?\d)",  # of ES 03-27
     r"(?P<time>\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?| ?h ?\d\d)(?![.,]?\d)(?: ?[ap]m\b)?)",
     r"(?:alle|ore|las) [0-2]?\d\.[0-5]\d(?![\d%])|\d\d?\.[0-5]\d ?(?:[ap]m|[ec][sd]?t|utc)\b",
     r"(?P<index>s&p|標普|标普|nasdaq|纳斯达克|纳指|ناسداك|russell|罗素|ftse|nikkei|بورز|بي)"
@@ -64,12 +66,18 @@ _NO_FIGURES = (
     rf"|\d{{1,3}}(?:[ -](?:day|period|bar)|日)?[ -]?(?:{_INDICATOR})\b)",
     r"(?P<days>\d{2,3}(?:[ -]day|日| jours| d[ií]as| giorni|-дневн\w+| يوم\w*)(?: average)?)",
     r"(?P<weeks>\d\d(?:[ -]week|周| semaines| semanas| settimane|-недельн\w+| أسبوع\w*))",
-    rf"\d{{1,3}}(?:[.,]\d\d?(?= ?h))?[ -]?(?:{_PERIOD})(?![a-zà-ÿа-я'&])",
+    r"(?P<timeframe>\d{1,3}(?-i:m\b|h\b)|\d{1,3}(?:-min\w*|-hour|-?минутн\w+|分钟(?=[图线K])))",
+    rf"(?P<duration>\d{{1,3}}(?:[.,]\d\d?(?= ?h))?[ -]?(?:{_PERIOD}))(?![a-zà-ÿа-я'&])",
     r"\d\d(?:-delta|d\b| ?[Δδ]| delta(?= skew))|(?:(?<=skew )|(?<=skew [aà] ))25[ -]delta",
     r"1 ?%",  # the unit of gamma exposure
     r"(?P<code>(?-i:6[A-Z](?:[FGHJKMNQUVXZ]\d\d?)?)\b|0dte"
+    r"|(?-i:[A-Z]{3,12}(?:-\d[\dA-Z]*)+)(?![.,]\d)"  # APEX-1111-02
     r"|(?!usd|eur)[a-z]{1,12}\d(?:[a-z\d]|[.,]\d)*)",  # ESZ6, SIM101
     r"\d{19,}|\d\d?(?:st|nd|rd|th)\b",
+)
+_SCALE = "|".join(f"(?P<e{power}>{names})" for power, names in _SCALES.items())
+_TITLE_SCALE = re.compile(
+    rf"(?:[$€£(,] ?|\b(?:in|en|usd|в) )(?:{_SCALE})s?(?![a-zà-ÿа-я&'\d])", re.IGNORECASE
 )
 _TOKEN = re.compile(
     rf"(?<![a-z\d])(?:{'|'.join(_NO_FIGURES)})"
@@ -77,7 +85,7 @@ _TOKEN = re.compile(
     r"(?P<late_sign>(?<=[$€£¥])[+-])?(?<!\d)(?:(?P<digits>"
     r"[1-9]\d{0,2}(?P<group>[,.' ])\d{3}(?:(?P=group)\d{3}){0,4}(?:(?!(?P=group))[.,]\d{1,18})?"
     r"|\d{4,18}(?=,\d{4})|\d{1,18}(?:[.,]\d{1,18})?|(?<![\w.])\.\d{1,18})(?!\d)"
-    rf"(?: ?(?:{'|'.join(f'(?P<e{power}>{names})' for power, names in _SCALES.items())})"
+    rf"(?: ?(?:{_SCALE})"
     r"(?![a-zà-ÿа-я&']|[/-][a-z]\b)(?P<rest>(?<=[亿万])\d{4}(?:\.\d\d?)?万?)?)?"
     rf"(?: ?(?P<percent>{_PERCENT})| ?(?P<cents>{_CENTS}){_END})?)"
     rf"(?=(?P<unit>\.?[ -]?(?:d[ei] )?(?:(?P<after>{_CURRENCY})(?! ?\d)|(?P<points>{_POINTS})))?)",
@@ -119,6 +127,14 @@ class Number(Struct):
                 return True
         return False
 
+    @property
+    def size(self) -> float:
+        return self.readings[0].size
+
+    def may_be_scaled(self, power: int) -> None:
+        self.readings += [_scaled(it, power) for it in self.readings]
+        self.is_bare = False
+
     def is_exactly(self, size: float) -> bool:
         return any(abs(it.size - size) <= size * 1e-12 for it in self.readings)
 
@@ -131,7 +147,7 @@ def scan(text: str, *, dot_groups: bool) -> Iterator[Number | re.Match[str]]:
         if number and last and token["sign"] == "-" and number.start == last.end:  # a range
             number.start, number.sign = token.end("sign"), 0
         if number and last and _shares_scale(last, number):
-            last.readings += [_scaled(it, number.power) for it in last.readings]
+            last.may_be_scaled(number.power)
         last = number
         yield number or token
 
@@ -144,17 +160,21 @@ def _shares_scale(first: Number, second: Number) -> bool:
     )
 
 
+def scale_in(title: str) -> int:
+    """The power of ten that a title gives its numbers, as "Premium ($M)" does."""
+    found = _TITLE_SCALE.search(title.translate(PLAIN))
+    return next(power for power in _SCALES if found[f"e{power}"]) if found else 0
+
+
 def numbers_in(text: str) -> list[Number]:
     """In text that was written for the model, or by a publisher."""
     return [it for it in scan(text.translate(PLAIN), dot_groups=False) if isinstance(it, Number)]
 
 
-def _number(token: re.Match[str], dot_groups: bool) -> Number | None:
+def _number(token: re.Match[str], dot_groups: bool) -> Number:
     digits = token["digits"]
     power = next((power for power in _SCALES if token[f"e{power}"]), 0)
     unit = "money" if token["before"] or token["after"] else "points" if token["points"] else ""
-    if token["e6"] == "m" and not unit and digits.isdigit():
-        return None  # a timeframe
     readings = [_scaled(it, power) for it in _readings(digits, token["group"], dot_groups)]
     if rest := token["rest"]:  # 5万2340, 18亿4000万
         step = 10_000 if rest.endswith("万") else 1

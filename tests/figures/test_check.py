@@ -141,7 +141,11 @@ def test_rules(labelled):
     ("state", "language", "labelled"),
     [
         (chart(indicators={"EMA 200": 5310.2}), "en", "EMA 200 is {5,310.20|EMA}, not {$200}."),
-        (chart(levels={"Fib 61.8": 95.5}), "en", "The 61.8% level is {95.5|Fib}, not {$61.80|?}."),
+        (
+            chart(levels={"Fib 61.8": 95.5}),
+            "en",
+            "The {61.8%|?} level is {95.5|Fib}, not {$61.80|?}.",
+        ),
         (
             chart(last_price=1.085),
             "fr",

@@ -1,0 +1,92 @@
+"""A lookup's facts count only under the range, day or expiry that it was asked for."""
+
+from datetime import UTC
+
+import pytest
+
+from aggregator import AggregatorError, check_figures, text
+from aggregator.modules import Gex
+from tests.figures.test_meaning import holds
+from tests.journal.desk import Desk
+from tests.lookups.test_strikes import AT, chain, hold, values
+from tests.lookups.test_trades import morning  # noqa: F401
+from tests.lookups.trading import MONDAY, Trading, account, trip
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with Desk(tmp_path / "journal", AT.astimezone(UTC)) as desk:
+        yield desk
+
+
+def test_one_expiry_is_not_the_whole_chain(desk):
+    hold(desk, chain())
+    snapshot, today = desk.live(), desk.lookup("strikes", expiry="today")
+    whole = text.dollars(snapshot.topics["gex"].state.total_gex)
+    part, move = text.dollars(values(today)["total_gex"]), values(today)["implied_move"]
+    for answer in (
+        f"Total GEX is ⟦confirmed|{whole}⟧. For today's expiry, GEX is ⟦confirmed|{part}⟧.",
+        f"Total GEX is ⟦contradicted|{part}⟧.",
+        f"0DTE GEX is ⟦contradicted|{whole}⟧.",
+        f"## March 2 expiry\n- GEX: ⟦confirmed|{part}⟧",
+        f"For Friday's expiry, GEX is ⟦unlabelled|{part}⟧.",
+        f"The implied move is ±⟦confirmed|{move:.2f} points⟧.",
+    ):
+        holds(answer, snapshot, lookups=[today])
+    asked = {"lookups": [today], "question": "What is gamma for today's expiry alone?"}
+    holds(
+        f"GEX is ⟦confirmed|{part}⟧. Over all expiries, GEX is ⟦confirmed|{whole}⟧.",
+        snapshot,
+        **asked,
+    )
+    holds(f"GEX is ⟦contradicted|{whole}⟧.", snapshot, **asked)
+    holds(f"0DTE GEX is ⟦absent|{part}⟧.", snapshot)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [("figure", {"topic": "gex", "id": "zero gamma"}), ("snapshot", {"at": "10:00:30"})],
+)
+def test_an_earlier_value_is_old_and_never_the_present_one(desk, name, arguments):
+    for level in (4980, 4995):
+        desk.send("gex", Gex(symbol="SPX", spot=5001, zero_gamma=level))
+        desk.wait(60)
+    desk.settle()
+    found = holds(
+        "Zero gamma is ⟦confirmed|4,995⟧. Zero gamma is ⟦contradicted|4,980⟧.\n\n"
+        "At 10:00, zero gamma was ⟦old|4,980⟧.",
+        desk.live(),
+        lookups=[desk.lookup(name, **arguments)],
+    )
+    assert [it.is_past for it in found] == [False, False, True]
+
+
+def test_only_results_will_do(desk):
+    with pytest.raises(AggregatorError, match="the results of"):
+        check_figures("9.5", desk.live(), lookups=[{"name": "bars"}])
+
+
+def test_a_closed_trades_details_are_not_the_open_positions(morning):  # noqa: F811
+    lookups = [morning.lookup("trades", start="9:49am", end="9:50am", account="1111-01")]
+    holds(
+        "On APEX-1111-01's 09:49 long, the stop was ⟦confirmed|4,728.75⟧ and the target was"
+        " ⟦contradicted|4,751.00⟧.\n\nYour stop is ⟦confirmed|4,727.75⟧."
+        " Your stop is ⟦contradicted|4,728.75⟧. The day P&L is ⟦confirmed|-$19.50⟧.",
+        morning.live(),
+        lookups=lookups,
+    )
+
+
+def test_another_days_result_is_not_todays(tmp_path):
+    with Trading(tmp_path / "journal") as trading:
+        trading.show(account(trip("09:30", 410)))
+        trading.skip_to("12:00", MONDAY)
+        trading.show(account(trip("09:30", 125, MONDAY), trading_day=MONDAY))
+        lookups = [trading.lookup("trades", start="friday")]
+        snapshot = trading.live()
+    for answer in (
+        "On Friday you made ⟦confirmed|$410⟧. Today you made ⟦confirmed|$125⟧.",
+        "On Friday you made ⟦contradicted|$125⟧.",
+        "Today you made ⟦contradicted|$410⟧.",
+    ):
+        holds(answer, snapshot, lookups=lookups)
