@@ -2,7 +2,7 @@
 
 The folder, or each folder in it, holds pairs of NAME.snapshot.json and NAME.answers.jsonl. Each
 line of the second has a `language`, an `answer` whose figures are marked ⟦KIND|text⟧, and perhaps
-a `question`.
+a `question` and `lookups`, the names of files beside it that `aggregator lookup --json` wrote.
 """
 
 import argparse
@@ -13,7 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from aggregator import Snapshot
+import msgspec
+
+from aggregator import LookupResult, Snapshot
 from aggregator.figures import Figure, check_figures
 from aggregator.prompt.languages import LANGUAGES
 
@@ -74,6 +76,10 @@ def measure(folder):
                 snapshot=snapshot,
                 language=row["language"] if row["language"] in LANGUAGES else "en",  # as the page
                 question=row.get("question", ""),
+                lookups=[
+                    msgspec.json.decode((answers.parent / name).read_bytes(), type=LookupResult)
+                    for name in row.get("lookups", ())
+                ],
             )
             found.append(list(outcomes(row["answer"], check)))
     return found
