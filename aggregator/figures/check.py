@@ -10,7 +10,7 @@ from aggregator.errors import AggregatorError
 from aggregator.figures.claims import Reader
 from aggregator.figures.known import Namer
 from aggregator.figures.layout import Passage, passages
-from aggregator.figures.numbers import PLAIN, Number, numbers_in, scan
+from aggregator.figures.numbers import Number, numbers_in
 from aggregator.figures.verdicts import Figure, Judge
 from aggregator.figures.words import Lexicon
 from aggregator.modules.facts import Written
@@ -48,8 +48,8 @@ def check_figures(
         raise AggregatorError(f"An answer with over {MAX_FIGURES:,} numbers is not checked.")
     namer = Namer(lexicon := Lexicon(), view_of(snapshot))
     added = [it for it in modules_of(snapshot).values() if it not in BUILT_IN] if lookups else []
-    looked_up = [it for result in lookups for it in result.written(added)]
-    known = namer.known([*_usable(snapshot), *looked_up], is_past=snapshot.past)
+    sources = (_usable(snapshot), *(it.written(added) for it in lookups))
+    known = [it for source in sources for it in namer.known(source, is_past=snapshot.past)]
     earlier = namer.known(_usable(previous), is_past=True) if previous else []
     told = changes(previous, snapshot).items if previous else ()
     moves = [(it.difference, it.after) for change in told for it in change.moves]
@@ -64,10 +64,8 @@ def check_figures(
 
 
 def _numbers(answer: str) -> Iterator[Number]:
-    for part in passages(answer):
-        text = part.text if isinstance(part, Passage) else answer[part.start : part.end]
-        found = scan(text.translate(PLAIN), dot_groups=False)
-        yield from (it for it in found if isinstance(it, Number))
+    for it in passages(answer):
+        yield from numbers_in(it.text if isinstance(it, Passage) else answer[it.start : it.end])
 
 
 def _usable(snapshot: Snapshot) -> list[Written]:

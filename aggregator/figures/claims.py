@@ -36,6 +36,8 @@ _DOT_GROUPS = re.compile(r"\b(?:el|los|del|en|está|il|di|è|della)\b|\d\.\d{3},
 _BY = ("by", "de", "di", "на", "了")
 # These say what the rest of their sentence is about; other words, only the rest of their clause.
 _LASTING = frozenset({"position", "held", "trades", "bar", "option", "yours", "total", "now"})
+_TENSES = frozenset({"is", "then"})
+_DONE = frozenset({"done"})  # of a trade whose exit is told
 _CASES = frozenset({"stop", "target"})
 
 Sentence = Sequence[Token]
@@ -136,8 +138,11 @@ class Reader:
         is_supposed = any(it.kind in ("if", "would") for it in leading)
         ahead = takewhile(lambda it: not it.number, following)
         case = _case([*leading, *ahead])
-        case |= self._case if is_supposed and "room" in own else NOTHING
-        context = _clause(leading) | (words_of(near) & {"exit"}) | case | titles
+        case |= self._case if is_supposed else NOTHING
+        tense = next(filter(None, (it.words & _TENSES for it in reversed(leading))), NOTHING)
+        context = (_clause(leading) | case | titles) - {"is"} | tense
+        context |= _DONE if "exit" in words_of(near) else NOTHING
+        is_live = not setting and ("session" in own | header or "now" in own | context)
         beside = [it for it in leading if it.kind != "hedge" and it.text not in _BY][-1:]
         is_change = "move" in words_of(beside)
         # What "fell to 500" is not -500.
@@ -148,7 +153,7 @@ class Reader:
             _nearest(subjects),
             setting,
             context - settings(context) | setting,
-            _asked(setting, words_of(leading), frame.around, self._asked),
+            NOTHING if is_live else _asked(setting, words_of(leading), frame.around, self._asked),
             words_of(near) | header | titles | frame.around | self._asked | self._case,
             number.sign or ("+" in signs) - ("-" in signs) or _in_brackets(leading, following),
             is_supposed,
@@ -188,7 +193,7 @@ class Reader:
             is_unknown = side.gap or top.gap or "role" in words
             words = words - {"price"} | {"role"} if is_unknown else words | content(frame.topic)
         frame.header = Phrase(words, is_firm=top.gap <= bool(top.words) and side.is_firm)
-        exits = (self._label(it.column).words & {"exit"} for it in row if it.column)
+        exits = (_DONE for it in row if it.column and "exit" in self._label(it.column).words)
         frame.titles[:0] = [words - things(words), *exits]
         cells = [self._sentences(it)[0] for it in (column, *row)]
         short = [token for it in cells if len(it) <= MAX_TITLE for token in it]
@@ -203,6 +208,8 @@ class Reader:
         label = naming.after(kept, -1, naming.MAX_GAP)
         label.gap = sum(0.5 if it.text >= "\u3400" else 1 for it in kept if it.kind == "word")
         label.words |= words_of(kept) & {"other"}
+        if label.words & naming.LIMITS and tokens[0].kind in ("toward", "above"):
+            label.words |= {"room"}  # "To the floor"
         label.is_firm = label.gap <= 1
         return label
 
@@ -221,6 +228,7 @@ def _nearest(subjects: Iterable[tuple[Scope, Token]]) -> dict[Facet, Mentioned]:
 def _lasting(sentence: Sentence) -> list[Token]:
     """Its subjects that later sentences may take for granted, the last first. Not "9 in ES"."""
     facets, kinds = {Facet.ACCOUNT, Facet.SYMBOL, Facet.EVENT}, [it.kind for it in sentence]
+    facets |= {Facet.TIME} if "trade" in words_of(sentence) else set()  # "the 14:00 trade"
     found = (at for at, it in enumerate(sentence) if facets & dict(it.mentions).keys())
     return [sentence[at] for at in found if kinds[at - 2 : at] != ["number", "link"]][::-1]
 
@@ -241,7 +249,7 @@ def _setting(own: Words, leading: Sentence, titles: list[Words]) -> Words:
         is_free = (at < first and not its) or (is_an_extreme and not things(token.words))
         if found and (is_free or min(found)[0].isdigit()):
             free = found | free if leading[at - 1].kind in ("term", "link") else found
-        elif "now" in token.words:
+        elif token.words & {"now", "held"}:
             free = NOTHING
     nearest = next(filter(None, (free, *map(settings, titles))), NOTHING)
     if settings(own) or own & naming.SPANS - {"range"}:

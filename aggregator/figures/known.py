@@ -43,6 +43,7 @@ KINDS = {
 ALL = frozenset({"all"})  # the account of a sum
 _KIND_OF = {"price": "price", "points": "points", "fraction": "%", "money": "money", "": ""}
 _OPPOSITES = {"call": "put", "put": "call", "buy": "sell", "sell": "buy"}
+_ORDINALS = {"01": "first", "02": "second", "03": "third"}
 _COMMON_THINGS = frozenset(word for key in VOCABULARY["things"] for word in key.split())
 
 
@@ -78,6 +79,11 @@ class Known(Struct, eq=False):
         is_shown = self.text[0] in "+-" or self.has(Trait.SIGN_MATTERS)
         return is_shown and not self.level and self.kind != "text"
 
+    def is_like(self, other: "Known") -> bool:
+        """Whether it is the same figure, but of another subject."""
+        is_same = (self.names, self.loosely, self.kind) == (other.names, other.loosely, other.kind)
+        return is_same and self.written.subject != other.written.subject
+
     def has_unit(self, number: Number) -> bool:
         unit = self.written.fact.unit
         is_foreign = unit.isupper() and not re.match(number.currency, unit)
@@ -110,10 +116,10 @@ class Namer:
     def known(self, written: Sequence[Written], *, is_past: bool) -> list[Known]:
         records, topics = defaultdict(list), defaultdict(list)
         for it in (it for it in written if it.fact.is_known()):
-            records[it.fact.topic, it.subject, it.item.which].append(it)
+            records[it.fact.topic, it.subject._replace(bound=0), it.item.which].append(it)
             if it.figure.has(Trait.TIMEFRAME) or it.figure.has(Trait.PERIOD):
                 topics[it.fact.topic].append(it)
-        found = []
+        found, widest = [], max((ranges.length(it.subject) for it in written), default=0)
         for (topic, subject, _), record in records.items():
             moments = [subject.end] if subject.end and not subject.start else []
             for known in (known for it in record for known in self._numbers(it)):
@@ -122,17 +128,15 @@ class Namer:
                     self._name(known, record)
                     self._place(known, record, moments)
                     self._add_what_its_topic_says(known, topics[topic])
+                if known.ranges and ranges.length(subject) == widest and not moments:
+                    known.ranges += (ranges.ASKED,)
                 found.append(known)
-        live = {name for it in found if not it.ranges for name in it.names}
-        for known in found:  # "the implied move" is today's, as there is no other
-            if known.written.subject.expiry == self._view.today and live.isdisjoint(known.names):
-                known.ranges = ()
         return found
 
     def _numbers(self, it: Written) -> Iterator[Known]:
         fact, text = it.fact, self._view.text(it.figure, it.fact.value)
         if isinstance(fact.value, str):
-            numbers = numbers_in(text)
+            numbers = list(numbers_in(text))
             for number in numbers:
                 is_whole = len(numbers) == 1 and number.reach - number.start >= len(text) - 1
                 sign, kind = number.sign or int(is_whole), number.unit if is_whole else "text"
@@ -212,10 +216,11 @@ class Namer:
         return found
 
     def _account(self, name: str, key: str) -> Words:
-        """APEX-1111-02 is also "Apex", "Apex 02" and "-02"."""
+        """APEX-1111-02 is also "Apex", "Apex 02", "the second Apex" and "-02"."""
         if any((Facet.ACCOUNT, ALL) in it.mentions for it in self._lexicon.read(name)):
             return ALL  # "3 accounts"
         parts = re.findall(r"[^\W_]+", name.lower())
+        parts += re.findall(r"^[a-z]{3,}(?=\d)", name.lower())  # Sim101 is "the sim"
         aliases = {
             it: [it]
             for it in parts
@@ -223,6 +228,7 @@ class Namer:
         }
         aliases |= {f"-{it}": [it] for it in parts if it[0] == "0"}
         aliases |= {f"{parts[0]}{gap}{it}": [parts[0], it] for it in parts[1:] for gap in "- "}
+        aliases |= {f"{_ORDINALS[it]} {parts[0]}": parts for it in parts[-1:] if it in _ORDINALS}
         aliases |= dict.fromkeys([name, *filter(self._lexicon.is_new, [key])], parts)
         for alias, its in aliases.items():
             self._lexicon.learn(alias, term(of=(Facet.ACCOUNT, *its)))
@@ -239,8 +245,9 @@ class Namer:
         prices = [it.item.place]
         if known.has(Trait.QUOTED_TOGETHER):
             prices += [its.fact.number() for its in record if its.figure.unit != "contracts"]
-        if places := {str(abs(float(at))) for at in prices if at and at != it.fact.value}:
-            subjects[Facet.PLACE] = frozenset(places)
+        if sizes := [abs(at) for at in prices if at and at != it.fact.value]:
+            sizes += [float(f"{at:.{n}g}") for at in sizes if at >= 1e6 for n in (2, 3, 4, 5)]
+            subjects[Facet.PLACE] = frozenset(str(float(at)) for at in sizes)
         for side in filter(None, it.item.sides):
             if side in _OPPOSITES:
                 known.words = known.words - {_OPPOSITES[side]} | {side}

@@ -6,9 +6,12 @@ Of the number itself only its unit and rough size count, which tell a price from
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from aggregator.figures.claims import Claim, Scope
 from aggregator.figures.known import ALL, Known
 from aggregator.figures.naming import Name
+from aggregator.figures.ranges import ASKED
 from aggregator.figures.words import HINTS, NOTHING, Facet, Words, market_of, settings, things
 from aggregator.markets.point_values import POINT_VALUES
 from aggregator.modules.figure import Trait
@@ -22,11 +25,12 @@ SUBJECTS = {
     Facet.SIDE: (Scope.SENTENCE, Scope.ROW),
     Facet.LENGTH: (Scope.ROW, Scope.ROW),
     Facet.TIMEFRAME: (Scope.HEADING, Scope.HEADING),
-    Facet.TIME: (Scope.HEADING, Scope.HEADING),
+    Facet.TIME: (Scope.EARLIER, Scope.HEADING),
     Facet.TITLE: (Scope.HEADING, 0),
     Facet.PLACE: (Scope.SENTENCE, 0),
 }
 _FILLERS = frozenset({"symbol", "event", "total", "yours", "price", "contracts", "order", "option"})
+_PARTS = frozenset({"cash", "overnight", "london", "asia"})
 _THEIRS = frozenset({"yours", "account", "position", "trade", "realised", "unrealised"})
 
 
@@ -41,12 +45,25 @@ class Facts:
     def __init__(self, known: Sequence[Known]) -> None:
         self._prices = {it.size for it in known if it.kind == "price"}
         self._symbols = NOTHING.union(*(it.subjects.get(Facet.SYMBOL, ()) for it in known))
+        self._has_ranges = any(it.ranges for it in known)
         self._by_word: dict[str, list[Known]] = {}
         for it in known:
             for word in NOTHING.union(*it.names, *it.loosely):
                 self._by_word.setdefault(word, []).append(it)
 
     def meaning(self, claim: Claim) -> Meaning:
+        """Where the words leave it open, it may also be of the range that was looked up."""
+        plain, is_present = self._meaning(claim), claim.words & {"is", "now"}
+        if any(it.ranges for it in plain.facts) or not self._has_ranges:
+            return plain
+        asked = (claim.around & _PARTS) | (NOTHING if "session" in claim.words else ASKED)
+        other = self._meaning(structs.replace(claim, asked=asked))
+        rivals = [it for it in other.facts if it.ranges]
+        if is_present:  # "the implied move is 9" is of today's expiry, as there is no other
+            rivals = [it for it in rivals if it.written.subject.expiry and not plain.facts]
+        return other._replace(facts=plain.facts + rivals) if rivals else plain
+
+    def _meaning(self, claim: Claim) -> Meaning:
         """By the first of the claim's names that any fact has, plainly or else loosely."""
         for name in claim.names:
             own = _own(claim, name)
@@ -57,17 +74,13 @@ class Facts:
             ]
             if prices and not claim.number.sign:
                 possible = [it for it in possible if it.kind in ("price", "")]  # so no amount
-            is_known = False  # the name, if not of this subject
             for is_plain in (True, False):
                 names = ((it, it.names if is_plain else it.loosely) for it in possible)
                 fits = {it: by for it, its in names if (by := _called(claim, it, its, own, said))}
-                is_known |= bool(fits)
                 if fullest := _fullest(claim, fits, own):
                     facts = self._of_subject(claim, fullest)
                     called = NOTHING.union(*(fits[it] for it in facts)) & own
                     return Meaning(name, facts, is_plain and name.is_firm, called - _FILLERS)
-            if is_known:
-                break
         return Meaning(Name(NOTHING), [])
 
     def other_meanings(self, claim: Claim, meaning: Meaning) -> Iterator[Known]:
@@ -75,7 +88,7 @@ class Facts:
         own = _own(claim, meaning.name)
         said = own | claim.around | _stand_ins(claim, Scope.EARLIER)
         is_looked_up = all(it.ranges and not it.is_past for it in meaning.facts)
-        is_range_sure = is_looked_up and (claim.setting or not said & {"now", "session"})
+        is_range_sure = is_looked_up and (claim.setting or "then" in claim.words or not said & {"now", "session"})
         for it in self._possible(claim, own):
             called = _called(claim, it, (*it.names, *it.loosely), own, said)
             is_less = (called & own) - _FILLERS < meaning.called or meaning.called - HINTS - called
@@ -103,7 +116,7 @@ class Facts:
             return sums
         mentioned = [it for it in SUBJECTS if claim.mentions(it, SUBJECTS[it][0])]
         is_picked = is_overruled = False
-        for facet in sorted(mentioned, key=lambda it: claim.subjects[it].scope):
+        for facet in sorted(mentioned, key=lambda it: (it == Facet.PLACE, claim.subjects[it].scope)):
             scope, nearest, _ = claim.subjects[facet]
             having = [it for it in facts if facet in it.subjects]
             kept = [it for words in nearest for it in _about(having, facet, words, scope)]
@@ -120,6 +133,7 @@ class Facts:
                 must_fit = "unknown" in nearest[0]
             if kept or must_fit:
                 facts = list(dict.fromkeys(kept)) or [it for it in facts if it not in having]
+        facts = [it for it in facts if (it.kind == "%") == (claim.number.unit == "%")] or facts
         if not is_picked:  # the account's before a position's, an index's level as it is
             facts = [it for it in facts if Facet.SYMBOL not in it.subjects] or facts
             facts = [it for it in facts if not it.has(Trait.CONVERTED)] or facts
@@ -162,9 +176,7 @@ def _is_in_setting(claim: Claim, own: Words, known: Known) -> bool:
         other -= {"earlier"}
     if known.level or known.has(Trait.LAST):  # "since 10:00" changes neither
         other = frozenset(it for it in other if not it.endswith("-"))
-    if known.ranges:
-        return not other and bool(claim.setting or not ("session" in own or "now" in claim.words))
-    if known.has(Trait.RUNNING) or known.has(Trait.ENDS_WITH_SESSION):
+    if known.ranges or known.has(Trait.RUNNING) or known.has(Trait.ENDS_WITH_SESSION):
         return not other
     return not other & (own & {"prior", "week", "month"} | {"plan"})
 

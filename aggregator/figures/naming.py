@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from aggregator.figures.words import HINTS, NOTHING, SIGNS, Facet, Token, Words, settings, things
+from aggregator.figures.words import HINTS, NOTHING, QUALIFIERS, SIGNS, Facet, Token, Words, settings, things
 
 REACH = 48  # tokens searched around a figure; the bound keeps the check linear
 MAX_GAP = 5  # unknown words between a figure and its name
@@ -16,7 +16,8 @@ SPANS = frozenset({"range", "value_area", "opening_range", "initial_balance", "i
 COMPARISONS = {"above": 1, "below": -1}
 # An unknown word beside one of these may change what it means, as in "the lunchtime low".
 _COMMON = EXTREMES | {"open", "close", "volume", "delta", "range", "trades"}
-_LIMITS = frozenset({"loss_limit", "floor", "limit"})
+LIMITS = frozenset({"loss_limit", "floor", "limit"})
+_ARTICLES = ("the", "a", "an")
 _MOVES = SIGNS | {"move", "rise", "fall"}
 
 
@@ -63,20 +64,33 @@ def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Itera
             right.is_firm &= beside.text != "-"
             left.is_firm &= bool(is_free) and not is_bare and beside.kind != "open"
             left.words = NOTHING if is_parted and things(right.words) else left.words
-        if left.stop == "toward" and left.words & _LIMITS and tokens[at - 1].text == ":":
-            left.words |= {"room"}  # "to the floor: $9"
+        if things(right.words) and (tokens[at - 1].text in _ARTICLES or "yours" in tokens[at - 1].words):
+            left = Phrase(left.words - content(left.words), left.subjects)  # "at your 9 entry"
         own, last = left.words | right.words, thing_before(tokens, at)
         if not earlier or (last.words and not any(it.number for it in tokens[last.edge + 1 : at])):
             earlier = last.words
         names = list(_names(left, right, header, earlier, topic))
-        distance = list(_distance(tokens, at, left, right, row, earlier or (topic - _LIMITS)))
+        distance = list(_distance(tokens, at, left, right, row, earlier or (topic - LIMITS)))
         is_measured = right.stop in COMPARISONS or (right.stop == "toward" and not things(own))
         names = distance + names if is_measured or "room" in own else names + distance
         if not things(own | row):
-            names.append(Name(frozenset({"place"})))  # the other figures of its trade may name it
+            implied = [] if (own | row) & QUALIFIERS else _implied(tokens, at, own | row)
+            names = [*implied, *names, Name(frozenset({"place"}))]  # its trade's other figures
         yield at, left, right, names
         if things(own) - PRICE or "role" in own or (content(own) and not things(earlier)):
             earlier = content(own) and own
+
+
+def _implied(tokens: Sequence[Token], at: int, own: Words) -> Iterator[Name]:
+    """What a figure with no name is, by its unit and the word before it."""
+    number, word = tokens[at].number, tokens[at - 1].text.lower() if at else ""
+    assert number is not None
+    if number.unit == "money" and not number.power and (number.sign or word == "for"):
+        yield Name(own | {"pnl"})  # "TPT is at -$358", "out at 4,731 for $325"
+    elif word == "on" and not (number.unit or number.is_bare):
+        yield Name(own | {"volume"}, "contracts" in own)  # "delta +163 on 18.2k"
+    elif word == "after":
+        yield Name(own | {"prior"})  # "0.1% expected after 0.2%"
 
 
 def _names(
@@ -124,12 +138,12 @@ def _distance(
     if target.stop == "number" and not things(target.words):  # "$4 left before the $9 limit"
         target = after(tokens, target.edge)
     if "room" in own:
-        if limit := (target.words & _LIMITS) or (NOTHING if own & _LIMITS else earlier & _LIMITS):
+        if limit := (target.words & LIMITS) or (NOTHING if own & LIMITS else earlier & LIMITS):
             yield Name(own | limit, left.is_firm or "room" in right.words)
     elif right.stop != "joint" and level(target.words) and not things(right.words):
         if not level(left.words, row):
             way = way or ("rise" in left.words) - ("fall" in left.words)
-            is_firm = bool(way or target.words & _LIMITS) and "position" not in left.words
+            is_firm = bool(way or target.words & LIMITS) and "position" not in left.words
             yield Name(level(target.words), is_firm and target.is_firm, way)
     elif way and level(left.words, row, earlier):
         is_of_price = bool(left.words & PRICE or left.subjects) and not level(left.words)
@@ -148,12 +162,17 @@ def _pair(tokens: Sequence[Token], lefts: dict[int, Phrase], row: Words) -> None
     for pair in pairwise(lefts):
         left, kinds = lefts[pair[0]], {it.kind for it in tokens[pair[0] + 1 : pair[1]]}
         words = left.words if things(left.words) else left.words | row
+        if "value" in (it.text.lower() for it in tokens[max(pair[0] - 2, 0) : pair[0]]):
+            words |= {"value_area"}
         is_span = words & SPANS or (settings(words) and not things(words) - {"last"})
         if is_span and kinds <= {"link", "toward", "joint"} and not words & EXTREMES:
             is_firm = left.gap <= 3 and bool(words & SPANS)
             ends = sorted(pair, key=lambda at: getattr(tokens[at].number, "size", 0))
             for at, end in zip(ends, ("low", "high"), strict=True):
                 lefts[at] = Phrase(words - {"last"} | {end}, left.subjects, is_firm=is_firm)
+        elif kinds == {"toward"} and tokens[pair[0] - 1].text == "from" and not things(words):
+            for at, end in zip(pair, ("beginning", "ending"), strict=True):  # "from 7 to 9"
+                lefts[at] = Phrase(words - _MOVES | {end}, left.subjects, is_firm=False)
         elif kinds == {"joint"} and left.stop == "joint" and tokens[left.edge - 1].kind == "term":
             for at in pair:  # "the high and low are 9 and 7": neither has its name beside it
                 lefts[at] = Phrase(stop="not")
@@ -210,8 +229,7 @@ def _walk(tokens: Sequence[Token], indexes: Iterable[int], max_gap: int, is_afte
             phrase.subjects.clear()
         if kind == "term":
             is_lacking = not things(phrase.words) if things(token.words) else settings(token.words)
-            if beyond and not is_lacking:
-                phrase.words |= token.words & SIGNS if not things(token.words) else NOTHING
+            if beyond and not (is_lacking or ("room" in token.words and phrase.words & LIMITS)):
                 beyond += 3 if content(token.words) else 0
             else:
                 if things(token.words) and things(phrase.words):
@@ -230,7 +248,7 @@ def _walk(tokens: Sequence[Token], indexes: Iterable[int], max_gap: int, is_afte
             beyond += weight * (2 if kind == "toward" else 1) if is_named else 0
             phrase.gap += 0 if is_named else weight
             phrase.is_firm &= is_named or token.text not in ("before", "until", "than")
-        elif kind not in ("link", "hedge", "if", "would"):
+        elif kind not in ("link", "hedge", "if", "would") or (kind == "if" and is_after):
             break
         if beyond > 2 or phrase.gap > max_gap:
             break

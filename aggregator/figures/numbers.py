@@ -166,9 +166,9 @@ def scale_in(title: str) -> int:
     return next(power for power in _SCALES if found[f"e{power}"]) if found else 0
 
 
-def numbers_in(text: str) -> list[Number]:
+def numbers_in(text: str) -> Iterator[Number]:
     """In text that was written for the model, or by a publisher."""
-    return [it for it in scan(text.translate(PLAIN), dot_groups=False) if isinstance(it, Number)]
+    return (it for it in scan(text.translate(PLAIN), dot_groups=False) if isinstance(it, Number))
 
 
 def _number(token: re.Match[str], dot_groups: bool) -> Number:
@@ -186,7 +186,7 @@ def _number(token: re.Match[str], dot_groups: bool) -> Number:
     is_bare = is_bare and (int(digits) < SMALLEST_BARE_PRICE or int(digits) in YEARS)
     reach = max(token.end(), token.end("unit"))
     money = (token["before"] or token["after"] or "").lower()
-    currency = next((code for code, it in _CURRENCIES.items() if re.search(it, money)), "")
+    currency = money and next(code for code, it in _CURRENCIES.items() if re.search(it, money))
     return Number(*token.span(), readings, sign, unit, is_bare, power, reach, currency)
 
 
@@ -200,5 +200,5 @@ def _readings(digits: str, group: str | None, dot_groups: bool) -> Iterator[Read
 
 
 def _scaled(reading: Reading, power: int) -> Reading:
-    size, step = (float(Decimal(repr(it)).scaleb(power)) for it in reading[:2])
+    size, step = (float(Decimal(repr(it)).scaleb(power)) if power else it for it in reading[:2])
     return Reading(size, step, reading.is_doubtful and not power)

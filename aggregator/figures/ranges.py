@@ -11,6 +11,7 @@ from aggregator.modules.writer import View
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WHOLE_DAY = timedelta(hours=22)  # a session is shorter than its day
 _LATELY = timedelta(minutes=2)
+ASKED = frozenset({"asked"})  # a way that only a lookup's whole range has, and not its parts
 
 
 def ways(subject: Subject, view: View) -> tuple[Words, ...]:
@@ -28,12 +29,15 @@ def ways(subject: Subject, view: View) -> tuple[Words, ...]:
     named = settings(words_of(Lexicon().read(subject.period)))
     if (subject.period and not named) or end - start >= _WHOLE_DAY:
         return days
-    hours = [*_each(*spans(start, end, view), f"{(end - start).seconds // 60} minutes")]
-    if named:
-        hours.append(named)
+    hours = [*_each(*spans(start, end, view), f"{(end - start).seconds // 60}min")]
+    hours += [named] if named else []
     if view.clock.at - end < _LATELY:
         hours += _each(*(f"{it}-" for it in clocks(start, view)))
     return tuple(day | its for day, its in product(days or [NOTHING], hours))
+
+
+def length(subject: Subject) -> float:
+    return (subject.end - subject.start).total_seconds() if subject.start and subject.end else 0
 
 
 def _days(first: date, last: date, view: View) -> tuple[Words, ...]:

@@ -113,7 +113,10 @@ class Judge:
             return None
         right = min(facts, key=lambda it: abs(it.size - claim.number.size))
         has_size = _has_size(claim, right, is_named=True)  # so only its sign is wrong
-        is_sure = meaning.is_firm or (has_size and things(meaning.called) and not name.direction)
+        # The same figure of another subject has the number, so the name was read rightly.
+        is_borrowed = any(it.is_like(right) for it in self._holders(claim))
+        is_flipped = has_size and not name.direction and (things(meaning.called) or claim.is_change)
+        is_sure = meaning.is_firm or is_borrowed or is_flipped
         is_of_one = len({it.written.subject.account for it in facts}) == 1  # or it may be their sum
         is_a_case = right.kind == "money" and right.words & claim.words & {"stop", "target"}
         if (claim.is_supposed and not is_a_case) or not (is_sure and (is_of_one or holder)):
@@ -125,7 +128,8 @@ class Judge:
         is_compared = holder and (holder.has(Trait.LAST) or Facet.ACCOUNT in holder.subjects)
         if claim.is_object and is_compared:
             return None  # in "the stop is under VAL at 6,813", the figure may be either's
-        if holder and right.kind == "money" != holder.kind != "" and not claim.number.unit:
+        is_no_amount = claim.number.size < 1 or (holder and holder.kind not in ("money", ""))
+        if right.kind == "money" and is_no_amount and not claim.number.unit:
             return None  # a price is no amount, whatever name stands near it
         others = (*facts, *self._now.other_meanings(claim, meaning))
         return right if all(_agrees(claim, name, it) is False for it in others) else None
@@ -139,7 +143,10 @@ class Judge:
         return next((it for it in held if count in it.names), None)
 
     def _holder(self, claim: Claim) -> Known | None:
-        """A fact that has this number, whatever its name: the present, exact and plain first."""
+        return next(iter(self._holders(claim)), None)
+
+    def _holders(self, claim: Claim) -> list[Known]:
+        """The facts that have this number, whatever their names: the present, exact and plain first."""
         number, found = claim.number, []
         for size, *_ in () if number.is_bare else number.readings:
             first = bisect_left(self._by_size, size * 0.89, key=_size)
@@ -150,7 +157,7 @@ class Judge:
                 is_opposite = number.sign * it.sign < 0 and (it.is_signed or it.kind == "price")
                 if has_size and it.has_unit(number) and not is_opposite:
                     found.append((it.is_past, abs(it.size - size), it.has(Trait.DETAIL), it))
-        return min(found, key=lambda it: it[:3])[3] if found else None
+        return [it[3] for it in sorted(found, key=lambda it: it[:3])]
 
 
 def _all_agree(claim: Claim, meaning: Meaning) -> bool:
@@ -172,9 +179,10 @@ def _has_size(claim: Claim, known: Known, *, is_named: bool) -> bool:
 
 
 def _agrees(claim: Claim, name: Name, known: Known) -> bool | None:
-    """None where the size is right, but the sign is left open."""
+    """None where the sign is left open, or the fact is only a bound that allows the figure."""
     if not _has_size(claim, known, is_named=True):
-        return False
+        beyond = (claim.number.size - known.size) * (known.sign or 1)
+        return None if beyond * known.written.subject.bound > 0 else False
     written, sides = claim.number.sign, claim.subjects.get(Facet.SIDE)
     side = 0 if not sides or sides.scope > Scope.ROW else 1 if "long" in sides.nearest[0] else -1
     if known.level and known.sign:
@@ -218,7 +226,7 @@ def _is_a_proposal(claim: Claim) -> bool:
 def _looks_back(claim: Claim) -> bool:
     """Whether it may be of an earlier moment, or of a change since one."""
     is_timed = claim.mentions(Facet.TIME, Scope.SENTENCE)
-    return is_timed or bool(claim.words & {"then", "earlier", "move", "close", "exit"})
+    return is_timed or bool(claim.words & {"then", "earlier", "move", "close", "done"})
 
 
 def _about(claim: Claim, verdict: Verdict, known: Known) -> Figure:

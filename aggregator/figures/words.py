@@ -22,7 +22,7 @@ SHORTEST_STEM, LONGEST_STEM = 3, 16
 MAX_JOINED = 12  # subjects of one list; the bound keeps the check linear
 
 VOCABULARY = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
-HINTS = frozenset(word for key in VOCABULARY["hints"] for word in key.split())
+HINTS = frozenset(word for key in VOCABULARY["hints"] for word in key.split()) | {"is"}
 SETTINGS = frozenset(word for key in VOCABULARY["settings"] for word in key.split())
 QUALIFIERS = frozenset(key.split()[0] for key in VOCABULARY["qualifiers"]) - {"ratio"}
 SIGNS = frozenset("+-")
@@ -146,7 +146,7 @@ def _entry(table: str, key: str) -> Token:
     words = key.split()
     match table:
         case "grammar":
-            return Token(key)
+            return Token("link", frozenset(words)) if key == "is" else Token(key)
         case "accounts" | "events" | "timeframes":
             return term(of=(Facet[table[:-1].upper()], key))
         case "markets":
@@ -227,7 +227,7 @@ class Lexicon:
         if found["timeframe"]:
             return [term(of=(Facet.TIMEFRAME, *minutes_in(text)))]
         if found["duration"] and _FIRST.search(found.string[max(at - 9, 0) : at]):
-            return [term(f"{digits[0]} minutes")]
+            return [term(f"{digits[0]}min")]
         if found["indicator"]:
             name = re.findall("[a-z]+", text)[-1]
             words = self._longest([name.upper()], 0)[0].words or {name}
@@ -255,8 +255,6 @@ class Lexicon:
                 index += 1
                 continue
             token, length = self._longest(words, index)
-            if word[0] == "و" and length and not self._is_listed(word):
-                yield Token("joint")  # Arabic writes "and" as part of the next word
             if token.kind == "word" and word[0].isupper() and len(word) > 2:
                 is_first = words[index - 1] in ".:!?" if index else not start
                 after = words[index + 1 : index + 2]
@@ -264,9 +262,6 @@ class Lexicon:
                     token = Token("word", mentions=_STRANGER, text=word)
             yield token if token.kind == "term" else structs.replace(token, text=word)
             index += length or 1
-
-    def _is_listed(self, word: str) -> bool:
-        return fold(word) in _common().next or fold(word) in self._own.next
 
     def _longest(self, words: list[str], start: int) -> tuple[Token, int]:
         best, nodes = (Token("word", text=words[start]), 0), [self._own, _common()]
@@ -317,9 +312,7 @@ def _joined(tokens: list[Token]) -> list[Token]:
         elif facet == Facet.SYMBOL and beside.number and beside.number.is_bare:  # "2 ES at 9"
             of_an_order = words_of(found[-6:]) & {"buy", "sell", "order", "limit", "bid"}
             token = Token("term", of_an_order or frozenset({"position"}), token.mentions)
-        elif token.number and beside.text in ALONE and found[-2].kind == "comma":
+        elif token.number and beside.text in ALONE and found[-2].kind == "comma" and not beside.kind == "toward":
             found[-1] = term(ALONE[beside.text])
-        elif "account" in token.words and beside.mentions == _STRANGER:
-            found[-1] = _UNKNOWN_ACCOUNT
         found.append(token)
     return found[2:]

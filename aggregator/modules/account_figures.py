@@ -361,7 +361,7 @@ TRIP_SIZE = Figure(
     "Trade {}'s size",
     "contracts",
     _TRIP | Trait.SIGNED_SIZE,
-    names="position at a time, size at a time, position exited",
+    names="position at a time, size at a time, past position",
     loosely="position trade, position of trades, size of trades, bought at a time, sold at a time",
 )
 TRIP_MOST_HELD = replace(TRIP_SIZE, id="trip/*/most_held", label="Trade {}'s most held at once")
@@ -373,7 +373,9 @@ TRIP_ENTRY = Figure(
     "price",
     _TRIP,
     names="entry at a time, position entry at a time, position in a symbol at a time, "
-    "entry of trades, position entry of trades, position entry exited",
+    "entry of trades, position entry of trades, entry of a past position, "
+    "past position, past position in a symbol, position in a symbol was at a place, "
+    "position was at a place, entry was at a place",
     loosely="position at a place, entry at a place, "
     "trade entry, position trade, position of trades, position was, entry was, "
     "position closed, bought, sold",
@@ -383,7 +385,7 @@ TRIP_EXIT = Figure(
     "Trade {}'s exit",
     "price",
     _TRIP,
-    names="exit, position closed",
+    names="exit, position exit, position closed, you closed, position ending",
     loosely="trade closed, stop was, stopped trade, position at a time, position of trades, "
     "bought, sold",
 )
@@ -393,7 +395,8 @@ TRIP_PNL = _amount(
     gain,
     _TRIP,
     names="P&L at a time, position P&L at a time, position P&L of trades, "
-    "position P&L at exit, position realised P&L",
+    "P&L of a past position, past position P&L at exit, position realised P&L, "
+    "P&L was at a place, position P&L was at a place",
     loosely="place, P&L at a place, position at a place, "
     "trade, position P&L, symbol P&L, position at a time, position closed, "
     "position of trades, biggest winner, biggest loser, winner, loser, last P&L, "

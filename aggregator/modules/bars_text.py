@@ -20,10 +20,10 @@ WORTH_SAYING = 0.01  # of the volume, as for the snapshot's delta
 
 _ENDS = Trait.ENDS_WITH_SESSION
 _FIGURES = {
-    "open": chart.OPEN,
+    "open": replace(chart.OPEN, names=f"{chart.OPEN.names}, beginning"),
     "high": chart.HIGH,
     "low": chart.LOW,
-    "close": Figure("close", "", "price", _ENDS, names="close", loosely="last, price"),
+    "close": Figure("close", "", "price", _ENDS, names="close, ending", loosely="last, price"),
     "high time": Figure("high_at", "", "", _ENDS, has_seconds=True),
     "low time": Figure("low_at", "", "", _ENDS, has_seconds=True),
     "width": Figure("width", "", "points", _ENDS, names="width, range width", loosely="range"),

@@ -164,7 +164,7 @@ BAR_VOLUME = Figure(
     "contracts",
     _BAR,
     names="bar volume, volume at a time",
-    loosely="bar contracts",
+    loosely="bar contracts, contracts at a time",
 )
 BAR_DELTA = Figure(
     "bar/*/delta",

@@ -47,6 +47,7 @@ class Subject(NamedTuple):
     period: str = ""  # the range's name, such as "regular hours" or "London"
     day: date | None = None
     expiry: date | None = None
+    bound: int = 0  # 1 where its figures are only "at least" so much, and -1 where "at most"
 
     def text(self) -> str:
         return " ".join(filter(None, (self.account, self.symbol, self.event, self.title)))

@@ -26,14 +26,15 @@ def floor_room(account: Account, now: Standing, out: Writer) -> str:
 def to_floor(account: Account, out: Writer) -> tuple[Writer, str]:
     """The writer of a room to the floor, and the words that go before the amount."""
     if account.floor_at_least:
-        return out.item("", " (at most)"), "at most "
+        return out.about(bound=-1).item("", " (at most)"), "at most "
     typed = account.drawdown_floor_date
     return out.item("", f" as typed in for {typed}" if typed else ""), ""
 
 
 def _floor(account: Account, said: Said, out: Writer) -> str:
     doubt, typed = account.floor_at_least, account.drawdown_floor_date
-    shown = out.item("", " (at least)" if doubt else "").show(figures.FLOOR, account.drawdown_floor)
+    its = out.about(bound=1).item("", " (at least)") if doubt else out.item("")
+    shown = its.show(figures.FLOOR, account.drawdown_floor)
     remarks = (
         [FLOOR_RULES[rule]] if (rule := account.drawdown_trails) and not said.floor_rule else []
     )
@@ -56,7 +57,8 @@ def _rule_lines(account: Account, out: Writer) -> Iterator[str]:
         (figures.FLOOR_AT_OPEN, account.floor_at_open),
     ):
         if amount is not None:
-            yield f"- {figure.label.format(bound)}: {out.item('', bound).show(figure, amount)}"
+            its = out.about(bound=int(bool(bound) and figure is figures.FLOOR_AT_OPEN))
+            yield f"- {figure.label.format(bound)}: {its.item('', bound).show(figure, amount)}"
 
 
 def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Iterator[str]:

@@ -42,7 +42,7 @@ LAST_PRICE = Figure(
     Trait.LAST | Trait.RUNNING | Trait.ORIGIN,
     rank=Rank.PRICE,
     names="last, last price, price, symbol",
-    loosely="now, spot, position",
+    loosely="now, spot",
 )
 EXTREME_AT = Figure("*_at", "Session {}", "", _SESSION)
 CASH_OPEN = Figure("cash_open", "Cash open", "price", _LEVEL, names="cash open", loosely="open")

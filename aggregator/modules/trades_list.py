@@ -39,8 +39,8 @@ STOP_POINTS = _figure(
     "points",
     "stop, risk, stop from entry, distance to entry",
 )
-FOR = _figure("for", "furthest move for it", "points", "in your favour, move")
-AGAINST = _figure("against", "furthest move against it", "points", "against you, move")
+FOR = _figure("for", "furthest move for it", "points", "move, rise", "in your favour")
+AGAINST = _figure("against", "furthest move against it", "points", "move, fall", "against you")
 FOR_MONEY = _figure("for_money", "furthest move for it", "money", "in your favour, P&L was, move")
 AGAINST_MONEY = _figure(
     "against_money", "furthest move against it", "money", "against you, P&L was, move"
@@ -54,7 +54,7 @@ ENTRY_DELTA = replace(
     traits=_OF_TRADE,
     rank=None,
     names="delta at entry, cumulative delta at entry",
-    loosely="delta was, delta at a time",
+    loosely="delta was, cumulative delta was, delta at a time",
 )
 
 
@@ -259,14 +259,15 @@ def _charted(figure: Figure, value: float, details: Details, out: Writer) -> str
 
 
 def _reach(figure: Figure, reach: Reach, worth: float, details: Details, out: Writer) -> str:
-    def shown(points: float) -> str:
-        return _charted(figure, round(points * worth, 8 if worth == 1 else 2), details, out)
+    def shown(points: float, bound: int) -> str:
+        value = round(points * worth, 8 if worth == 1 else 2)
+        return _charted(figure, value, details, out.about(bound=bound))
 
     if reach.most is None:
-        return f"at least {shown(reach.least)}"
+        return f"at least {shown(reach.least, 1)}"
     if reach.most == reach.least:
-        return shown(reach.least)
-    return f"{shown(reach.least)} to {shown(reach.most)}"
+        return shown(reach.least, 0)
+    return f"{shown(reach.least, 1)} to {shown(reach.most, -1)}"
 
 
 def _delta(delta: Delta, trade: Trade, details: Details, out: Writer) -> str:
