@@ -91,7 +91,8 @@ class Reader:
         self._dot_groups = language not in ("en", "zh-Hans") or bool(_DOT_GROUPS.search(answer))
         self._read: dict[Passage, list[Sentence]] = {}
         asked = lexicon.read(question)
-        self._asked, self._case = words_of(asked) - things(words_of(asked)), _case(asked)
+        self._case = _case(asked)
+        self._asked = words_of(asked) - things(words_of(asked)) - {"would"} | self._case
         self._earlier = _lasting(asked)
 
     def claims(self) -> Iterator[Claim]:
@@ -105,7 +106,8 @@ class Reader:
 
     def _sentences(self, part: Passage) -> list[Sentence]:
         if part not in self._read:
-            tokens = self._lexicon.read(part.text, dot_groups=self._dot_groups)
+            text = ALONE.get(part.text.strip().lower(), part.text)
+            tokens = self._lexicon.read(text, dot_groups=self._dot_groups)
             runs = groupby(tokens, lambda it: it.kind == "period")
             self._read[part] = [list(run) for is_period, run in runs if not is_period] or [[]]
         return self._read[part]
@@ -138,8 +140,9 @@ class Reader:
         is_supposed = any(it.kind in ("if", "would") for it in leading)
         ahead = takewhile(lambda it: not it.number, following)
         case = _case([*leading, *ahead])
-        case |= self._case if is_supposed else NOTHING
         tense = next(filter(None, (it.words & _TENSES for it in reversed(leading))), NOTHING)
+        is_present = tense == {"is"} or "now" in own or part.column
+        case |= self._case if is_supposed else NOTHING if is_present else self._asked & self._case
         context = (_clause(leading) | case | titles) - {"is"} | tense
         context |= _DONE if "exit" in words_of(near) else NOTHING
         is_live = not setting and ("session" in own | header or "now" in own | context)
@@ -174,7 +177,7 @@ class Reader:
                 named = (it for it in reversed(sentence) if it.kind == "term")
                 frame.subjects += [(Scope.HEADING, it) for it in named]
                 frame.titles.append(words if len(sentence) <= MAX_TITLE else settings(words))
-            if len(sentence) <= MAX_TITLE / 2 and not frame.topic:
+            if len(sentence) <= MAX_TITLE and not frame.topic:
                 frame.topic = naming.thing_before(sentence, len(sentence)).words
         if part.column:
             self._add_table(frame, part.column, [it for it in part.row if it is not part])
@@ -202,8 +205,7 @@ class Reader:
         frame.subjects += [(Scope.ROW, it) for it in (*short, _places(short))]
 
     def _label(self, cell: Passage) -> Phrase:
-        word = ALONE.get(cell.text.strip().lower())
-        tokens = [term(word)] if word else self._sentences(cell)[0][:MAX_TITLE]
+        tokens = self._sentences(cell)[0][:MAX_TITLE]
         kept = [it for it in tokens if it.kind not in ("number", "joint", "toward", "close")]
         label = naming.after(kept, -1, naming.MAX_GAP)
         label.gap = sum(0.5 if it.text >= "\u3400" else 1 for it in kept if it.kind == "word")
@@ -261,7 +263,11 @@ def _setting(own: Words, leading: Sentence, titles: list[Words]) -> Words:
 def _asked(setting: Words, *further: Words) -> Words:
     """After "Friday?", "in London" is Friday's. After "London, and yesterday?", it is today's."""
     found = next(filter(None, map(settings, further[bool(setting) :])), NOTHING)
-    return found if not setting or all(it.endswith(("day", "prior")) for it in found) else NOTHING
+    return (
+        found
+        if not setting or all(it.endswith(("day", "prior", "week")) for it in found)
+        else NOTHING
+    )
 
 
 def _clause(leading: Sentence) -> Words:

@@ -44,6 +44,7 @@ ALL = frozenset({"all"})  # the account of a sum
 _KIND_OF = {"price": "price", "points": "points", "fraction": "%", "money": "money", "": ""}
 _OPPOSITES = {"call": "put", "put": "call", "buy": "sell", "sell": "buy"}
 _ORDINALS = {"01": "first", "02": "second", "03": "third"}
+_BY_ROLE = {"lead": ("lead {}", "main {}"), "copy": ("{} copy",)}
 _COMMON_THINGS = frozenset(word for key in VOCABULARY["things"] for word in key.split())
 
 
@@ -110,10 +111,12 @@ class Namer:
     def __init__(self, lexicon: Lexicon, view: View) -> None:
         self._lexicon, self._view = lexicon, view
         self._subjects = cache(self._of_subject)
+        self._roles: dict[str | None, str] = {}
         self._label = cache(self._learnt)
         self._ranges = cache(partial(ranges.ways, view=view))
 
     def known(self, written: Sequence[Written], *, is_past: bool) -> list[Known]:
+        self._roles |= {it.subject.account: it.subject.role for it in written if it.subject.role}
         records, topics = defaultdict(list), defaultdict(list)
         for it in (it for it in written if it.fact.is_known()):
             records[it.fact.topic, it.subject._replace(bound=0), it.item.which].append(it)
@@ -229,10 +232,12 @@ class Namer:
         aliases |= {f"-{it}": [it] for it in parts if it[0] == "0"}
         aliases |= {f"{parts[0]}{gap}{it}": [parts[0], it] for it in parts[1:] for gap in "- "}
         aliases |= {f"{_ORDINALS[it]} {parts[0]}": parts for it in parts[-1:] if it in _ORDINALS}
+        role = self._roles.get(name, "")
+        aliases |= {it.format(parts[0]): [role] for it in _BY_ROLE.get(role, ())}
         aliases |= dict.fromkeys([name, *filter(self._lexicon.is_new, [key])], parts)
         for alias, its in aliases.items():
             self._lexicon.learn(alias, term(of=(Facet.ACCOUNT, *its)))
-        return frozenset(parts)
+        return frozenset([*parts, role])
 
     def _place(self, known: Known, record: list[Written], moments: list[datetime]) -> None:
         """A bar, a trade or an order is told from the others by its time, side or prices."""
@@ -240,8 +245,9 @@ class Namer:
         known.present = ranges.dates(self._view.today)
         if times := [at for at in it.item.times or moments if at]:
             clocks = NOTHING.union(*(ranges.clocks(at, self._view) for at in times))
-            subjects[Facet.TIME] = clocks | {"latest"} if it.item.is_latest else clocks
-            known.present |= ranges.spans(times[0], times[-1], self._view)
+            spans = ranges.spans(times[0], it.subject.end or times[-1], self._view)
+            subjects[Facet.TIME] = clocks | spans | ({"latest"} if it.item.is_latest else NOTHING)
+            known.present |= spans
         prices = [it.item.place]
         if known.has(Trait.QUOTED_TOGETHER):
             prices += [its.fact.number() for its in record if its.figure.unit != "contracts"]

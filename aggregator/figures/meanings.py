@@ -10,9 +10,18 @@ from msgspec import structs
 
 from aggregator.figures.claims import Claim, Scope
 from aggregator.figures.known import ALL, Known
-from aggregator.figures.naming import Name
+from aggregator.figures.naming import PRICE, Name
 from aggregator.figures.ranges import ASKED
-from aggregator.figures.words import HINTS, NOTHING, Facet, Words, market_of, settings, things
+from aggregator.figures.words import (
+    HINTS,
+    NOTHING,
+    ROLES,
+    Facet,
+    Words,
+    market_of,
+    settings,
+    things,
+)
 from aggregator.markets.point_values import POINT_VALUES
 from aggregator.modules.figure import Trait
 
@@ -31,6 +40,7 @@ SUBJECTS = {
 }
 _FILLERS = frozenset({"symbol", "event", "total", "yours", "price", "contracts", "order", "option"})
 _PARTS = frozenset({"cash", "overnight", "london", "asia"})
+_OWNERS = {Facet.ACCOUNT, Facet.SYMBOL}
 _THEIRS = frozenset({"yours", "account", "position", "trade", "realised", "unrealised"})
 
 
@@ -79,7 +89,7 @@ class Facts:
                 fits = {it: by for it, its in names if (by := _called(claim, it, its, own, said))}
                 if fullest := _fullest(claim, fits, own):
                     facts = self._of_subject(claim, fullest)
-                    called = NOTHING.union(*(fits[it] for it in facts)) & own
+                    called = NOTHING.union(*(fits[it] for it in facts)) & _telling(claim, own)
                     return Meaning(name, facts, is_plain and name.is_firm, called - _FILLERS)
         return Meaning(Name(NOTHING), [])
 
@@ -88,10 +98,14 @@ class Facts:
         own = _own(claim, meaning.name)
         said = own | claim.around | _stand_ins(claim, Scope.EARLIER)
         is_looked_up = all(it.ranges and not it.is_past for it in meaning.facts)
-        is_range_sure = is_looked_up and (claim.setting or "then" in claim.words or not said & {"now", "session"})
+        is_range_sure = is_looked_up and (
+            claim.setting or "then" in claim.words or not said & {"now", "session"}
+        )
         for it in self._possible(claim, own):
             called = _called(claim, it, (*it.names, *it.loosely), own, said)
-            is_less = (called & own) - _FILLERS < meaning.called or meaning.called - HINTS - called
+            is_less = (
+                called & _telling(claim, own)
+            ) - _FILLERS < meaning.called or meaning.called - HINTS - called
             is_then = settings(own) <= it.words | it.present
             if it.ranges or is_range_sure:
                 is_then = bool(it.ranges) and _is_in_setting(claim, own, it)
@@ -105,7 +119,18 @@ class Facts:
         for it in dict.fromkeys(it for word in sorted(own) for it in self._by_word.get(word, ())):
             is_of_a_size = it.is_of_the_size(number) or (is_a_price and it.kind == "price")
             is_closed = "held" in claim.words and it.has(Trait.QUOTED_TOGETHER)  # "you are long"
-            if needed <= it.words and it.has_unit(number) and is_of_a_size and not is_closed:
+            is_quote = "position" in own and it.has(Trait.LAST) and not own & PRICE
+            is_whole = (
+                it.subjects.keys() & _OWNERS == {Facet.ACCOUNT}
+                and it.is_signed
+                and claim.mentions(Facet.SIDE, Scope.CLAUSE)
+            )
+            if (
+                needed <= it.words
+                and it.has_unit(number)
+                and is_of_a_size
+                and not (is_closed or is_quote or is_whole)
+            ):
                 yield it
 
     def _of_subject(self, claim: Claim, facts: list[Known]) -> list[Known]:
@@ -116,7 +141,9 @@ class Facts:
             return sums
         mentioned = [it for it in SUBJECTS if claim.mentions(it, SUBJECTS[it][0])]
         is_picked = is_overruled = False
-        for facet in sorted(mentioned, key=lambda it: (it == Facet.PLACE, claim.subjects[it].scope)):
+        for facet in sorted(
+            mentioned, key=lambda it: (it == Facet.PLACE, claim.subjects[it].scope)
+        ):
             scope, nearest, _ = claim.subjects[facet]
             having = [it for it in facts if facet in it.subjects]
             kept = [it for words in nearest for it in _about(having, facet, words, scope)]
@@ -148,6 +175,11 @@ def _own(claim: Claim, name: Name) -> Words:
     if is_theirs and claim.is_change and own & {"rise", "fall"} and not things(own):
         own |= {"pnl"}  # "you are up $290"
     return own
+
+
+def _telling(claim: Claim, own: Words) -> Words:
+    """The words that leave no doubt of which figure is meant."""
+    return own | (claim.context & ({"done", "stop"} if claim.is_supposed else {"done"}))
 
 
 def _stand_ins(claim: Claim, within: Scope) -> Words:
@@ -222,6 +254,6 @@ def may_be_of(claim: Claim, known: Known, within: int) -> bool:
             if any(_is_akin(it, known, is_loose=is_loose) for it in said):
                 continue
         is_of_all = its == ALL and scope == Scope.EARLIER and len(set(said)) > 1
-        if not (is_of_all or any(words <= its for words in said)):
+        if not (is_of_all or any(words - ROLES <= its for words in said)):
             return False
     return True

@@ -6,7 +6,18 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from aggregator.figures.words import HINTS, NOTHING, QUALIFIERS, SIGNS, Facet, Token, Words, settings, things
+from aggregator.figures.words import (
+    HINTS,
+    NOTHING,
+    QUALIFIERS,
+    SIGNS,
+    Facet,
+    Token,
+    Words,
+    settings,
+    things,
+    words_of,
+)
 
 REACH = 48  # tokens searched around a figure; the bound keeps the check linear
 MAX_GAP = 5  # unknown words between a figure and its name
@@ -36,6 +47,7 @@ class Name(NamedTuple):
     words: Words
     is_firm: bool = False  # so plainly the figure's name that another value contradicts it
     direction: int = 0  # of a distance: 1 where the price is said to be above the level
+    is_borrowed: bool = False  # from the figure before
 
 
 def content(words: Words) -> Words:
@@ -57,6 +69,7 @@ def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Itera
             right.is_firm = False
             if things(left.words) or tokens[right.edge - 1].kind == "term":
                 right = Phrase(subjects=right.subjects[: right.edge - at - 2])
+        left.is_firm &= not (left.gap and getattr(tokens[at].number, "is_bare", False))
         if left.stop == "number":  # or the previous one's, as in "35 trades in 12 names"
             beside, is_bare = tokens[at - 1], getattr(tokens[at].number, "is_bare", False)
             is_parted = beside.kind != "term"
@@ -64,7 +77,9 @@ def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Itera
             right.is_firm &= beside.text != "-"
             left.is_firm &= bool(is_free) and not is_bare and beside.kind != "open"
             left.words = NOTHING if is_parted and things(right.words) else left.words
-        if things(right.words) and (tokens[at - 1].text in _ARTICLES or "yours" in tokens[at - 1].words):
+        if things(right.words) and (
+            tokens[at - 1].text in _ARTICLES or "yours" in tokens[at - 1].words
+        ):
             left = Phrase(left.words - content(left.words), left.subjects)  # "at your 9 entry"
         own, last = left.words | right.words, thing_before(tokens, at)
         if not earlier or (last.words and not any(it.number for it in tokens[last.edge + 1 : at])):
@@ -73,20 +88,25 @@ def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Itera
         distance = list(_distance(tokens, at, left, right, row, earlier or (topic - LIMITS)))
         is_measured = right.stop in COMPARISONS or (right.stop == "toward" and not things(own))
         names = distance + names if is_measured or "room" in own else names + distance
-        if not things(own | row):
-            implied = [] if (own | row) & QUALIFIERS else _implied(tokens, at, own | row)
+        if things(own | row) <= {"close"}:
+            implied = [] if (own | row) & QUALIFIERS else _implied(tokens, at, own | row, earlier)
             names = [*implied, *names, Name(frozenset({"place"}))]  # its trade's other figures
+            if (
+                getattr(tokens[at].number, "size", 0) > 2e4
+                and getattr(tokens[at].number, "unit", "") == "money"
+            ):
+                names.append(Name(own | row | {"balance"}))
         yield at, left, right, names
         if things(own) - PRICE or "role" in own or (content(own) and not things(earlier)):
             earlier = content(own) and own
 
 
-def _implied(tokens: Sequence[Token], at: int, own: Words) -> Iterator[Name]:
+def _implied(tokens: Sequence[Token], at: int, own: Words, earlier: Words) -> Iterator[Name]:
     """What a figure with no name is, by its unit and the word before it."""
     number, word = tokens[at].number, tokens[at - 1].text.lower() if at else ""
     assert number is not None
     if number.unit == "money" and not number.power and (number.sign or word == "for"):
-        yield Name(own | {"pnl"})  # "TPT is at -$358", "out at 4,731 for $325"
+        yield Name(own - {"close"} | {"pnl"}, "exit" in earlier)  # "TPT is at -$9", "out for $9"
     elif word == "on" and not (number.unit or number.is_bare):
         yield Name(own | {"volume"}, "contracts" in own)  # "delta +163 on 18.2k"
     elif word == "after":
@@ -106,7 +126,7 @@ def _names(
         yield Name(own | header.words, is_firm and header.is_firm and bool(content(header.words)))
         if not things(own) and (things(header.words) or not sides):
             return
-    if sides or (own & {"rise", "fall"} and not left.gap):
+    if sides or (own & {"rise", "fall"} and left.gap <= 1):
         yield Name(own, is_firm)
     if things(own) or ("role" in own and not sides):  # "support at 9" has no name
         parts = (left.words, right.words) if things(left.words) and things(right.words) else ()
@@ -119,7 +139,12 @@ def _names(
         yield Name(own, is_firm and not (borrowed or topic or own & _MOVES))
     if borrowed and "price" not in own and left.gap <= 1 + bool(sides or "position" in borrowed):
         is_parallel = bool(right.subjects) and not (sides or left.gap)  # "9 in ES and 7 in NQ"
-        yield Name(own | (things(borrowed) if sides else content(borrowed)), is_parallel)
+        yield Name(
+            own | (things(borrowed) if sides else content(borrowed)),
+            is_parallel,
+            0,
+            earlier == borrowed and "position" not in borrowed,
+        )
     if not (sides or is_led) and left.gap <= 2 and (not earlier or "contracts" in own):
         yield Name(own)
 
@@ -154,7 +179,7 @@ def _distance(
         last = thing_before(tokens, at)
         way = COMPARISONS.get(last.stop, 0) if name == level(last.words) else 0
         is_said = (way and name == level(left.words)) or ("distance" in own | row and level(row))
-        yield Name(name, bool(is_said) and left.is_firm, way)
+        yield Name(name, bool(is_said) and left.is_firm, way, is_borrowed=not level(own, row))
 
 
 def _pair(tokens: Sequence[Token], lefts: dict[int, Phrase], row: Words) -> None:
@@ -164,12 +189,18 @@ def _pair(tokens: Sequence[Token], lefts: dict[int, Phrase], row: Words) -> None
         words = left.words if things(left.words) else left.words | row
         if "value" in (it.text.lower() for it in tokens[max(pair[0] - 2, 0) : pair[0]]):
             words |= {"value_area"}
+        elif not things(words) and "between" in (it.text for it in tokens[pair[0] - 1 : pair[0]]):
+            words |= {"range"}
+        elif not things(words) and kinds <= {"link", "toward"}:
+            words |= SPANS & words_of(tokens[max(pair[0] - REACH, 0) : pair[0]]) - {"range"}
         is_span = words & SPANS or (settings(words) and not things(words) - {"last"})
         if is_span and kinds <= {"link", "toward", "joint"} and not words & EXTREMES:
             is_firm = left.gap <= 3 and bool(words & SPANS)
             ends = sorted(pair, key=lambda at: getattr(tokens[at].number, "size", 0))
             for at, end in zip(ends, ("low", "high"), strict=True):
-                lefts[at] = Phrase(words - {"last"} | {end}, left.subjects, is_firm=is_firm)
+                lefts[at] = Phrase(
+                    words - {"last"} - _MOVES | {end}, left.subjects, is_firm=is_firm
+                )
         elif kinds == {"toward"} and tokens[pair[0] - 1].text == "from" and not things(words):
             for at, end in zip(pair, ("beginning", "ending"), strict=True):  # "from 7 to 9"
                 lefts[at] = Phrase(words - _MOVES | {end}, left.subjects, is_firm=False)

@@ -4,7 +4,7 @@ from datetime import MAXYEAR, MINYEAR, date, datetime, timedelta
 from itertools import product
 
 from aggregator.figures.words import NOTHING, Lexicon, Words, settings, words_of
-from aggregator.markets.hours import DAY, is_trade_date, trading_day
+from aggregator.markets.hours import DAY, NEW_YORK, is_trade_date, trading_day
 from aggregator.modules.facts import Subject
 from aggregator.modules.writer import View
 
@@ -31,6 +31,8 @@ def ways(subject: Subject, view: View) -> tuple[Words, ...]:
         return days
     hours = [*_each(*spans(start, end, view), f"{(end - start).seconds // 60}min")]
     hours += [named] if named else []
+    if f"{start.astimezone(NEW_YORK):%H:%M}-{end.astimezone(NEW_YORK):%H:%M}" == "09:30-10:30":
+        hours += _each("initial_balance")
     if view.clock.at - end < _LATELY:
         hours += _each(*(f"{it}-" for it in clocks(start, view)))
     return tuple(day | its for day, its in product(days or [NOTHING], hours))

@@ -66,7 +66,11 @@ class Judge:
                 if not (agreed or holder or number.is_bare or number.size in self._moved):
                     result = arithmetic.of(claim, near)
                 # Its own sum of money, or an earlier value that is told as such, is no mistake.
-                is_a_sum = result and result.kind == "money"
+                is_a_sum = (
+                    result
+                    and result.kind == "money"
+                    and not any(number.is_exactly(it.size) for it in meaning.facts)
+                )
                 is_excused = is_a_sum or (is_in_text and _looks_back(claim))
                 if agreed:
                     yield _about(claim, "confirmed" if agreed.is_live else "old", agreed)
@@ -114,7 +118,7 @@ class Judge:
         right = min(facts, key=lambda it: abs(it.size - claim.number.size))
         has_size = _has_size(claim, right, is_named=True)  # so only its sign is wrong
         # The same figure of another subject has the number, so the name was read rightly.
-        is_borrowed = any(it.is_like(right) for it in self._holders(claim))
+        is_borrowed = not name.is_borrowed and any(it.is_like(right) for it in self._holders(claim))
         is_flipped = has_size and not name.direction and (things(meaning.called) or claim.is_change)
         is_sure = meaning.is_firm or is_borrowed or is_flipped
         is_of_one = len({it.written.subject.account for it in facts}) == 1  # or it may be their sum
@@ -123,6 +127,13 @@ class Judge:
             return None
         if any(_is_in_doubt(claim, it) for it in facts):
             return None
+        if (
+            holder
+            and holder.ranges
+            and Facet.SYMBOL in right.subjects.keys() - claim.subjects.keys()
+            and not right.ranges
+        ):
+            return None  # with no symbol named, "its low" may be of whatever was looked up
         if Facet.EVENT in right.subjects and not claim.mentions(Facet.EVENT, Scope.HEADING):
             return None  # the answer may have gone on to one that we know by no name
         is_compared = holder and (holder.has(Trait.LAST) or Facet.ACCOUNT in holder.subjects)
@@ -152,7 +163,9 @@ class Judge:
             first = bisect_left(self._by_size, size * 0.89, key=_size)
             for it in self._by_size[first : bisect_right(self._by_size, size * 1.12, key=_size)]:
                 has_size = _has_size(claim, it, is_named=False)
-                if it.kind == "price" and it.has(Trait.DETAIL):  # some bar rounds to any price
+                if (
+                    it.kind == "price" and it.has(Trait.DETAIL) and not it.has(Trait.CONVERTED)
+                ):  # some bar rounds to any price
                     has_size = number.is_exactly(it.size)
                 is_opposite = number.sign * it.sign < 0 and (it.is_signed or it.kind == "price")
                 if has_size and it.has_unit(number) and not is_opposite:
@@ -170,7 +183,8 @@ def _has_size(claim: Claim, known: Known, *, is_named: bool) -> bool:
     """Levels are round numbers, so without a name a round one is not taken for a rounding."""
     number, is_round = claim.number, claim.is_hedged and is_named
     if known.kind == "price":
-        if is_round and number.size == round(known.size * 4) / 4:  # to the tick
+        is_rough = claim.is_hedged or known.written.basis.is_approximate
+        if is_rough and number.size == round(known.size * 4) / 4:  # to the tick
             return True
         is_round &= any(abs(it.size - known.size) < known.size * NEAR for it in number.readings)
     elif known.kind in ("money", "count"):
@@ -220,7 +234,9 @@ def _is_in_doubt(claim: Claim, known: Known) -> bool:
 
 
 def _is_a_proposal(claim: Claim) -> bool:
-    return claim.is_supposed and bool(claim.around & {"stop", "target", "entry", "risk", "pnl"})
+    return (claim.is_supposed or "would" in claim.around) and bool(
+        claim.around & {"stop", "target", "entry", "risk", "pnl"}
+    )
 
 
 def _looks_back(claim: Claim) -> bool:

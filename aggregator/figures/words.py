@@ -22,11 +22,14 @@ SHORTEST_STEM, LONGEST_STEM = 3, 16
 MAX_JOINED = 12  # subjects of one list; the bound keeps the check linear
 
 VOCABULARY = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
-HINTS = frozenset(word for key in VOCABULARY["hints"] for word in key.split()) | {"is"}
+_MOODS = frozenset({"is", "would"})
+HINTS = frozenset(word for key in VOCABULARY["hints"] for word in key.split()) | _MOODS
 SETTINGS = frozenset(word for key in VOCABULARY["settings"] for word in key.split())
 QUALIFIERS = frozenset(key.split()[0] for key in VOCABULARY["qualifiers"]) - {"ratio"}
 SIGNS = frozenset("+-")
-ALONE = {"in": "entry", "out": "exit"}  # names only as a whole cell, or in ", in 9, out 7"
+# These are names only as a whole cell, or in ", in 9, out 7".
+ALONE = {"in": "entry", "out": "exit", "lead": "the lead", "copy": "the copy"}
+ROLES = frozenset({"lead", "copy"})  # of accounts that copy each other
 
 _CHINESE = "\u3400-\u9fff"
 _WORD = re.compile(
@@ -146,7 +149,7 @@ def _entry(table: str, key: str) -> Token:
     words = key.split()
     match table:
         case "grammar":
-            return Token("link", frozenset(words)) if key == "is" else Token(key)
+            return Token("link" if key == "is" else key, frozenset(words) & _MOODS)
         case "accounts" | "events" | "timeframes":
             return term(of=(Facet[table[:-1].upper()], key))
         case "markets":
@@ -294,7 +297,8 @@ def _joined(tokens: list[Token]) -> list[Token]:
         is_alike = last.mentions and last.mentions[0][0] == facet
         if facet == Facet.TIME and token.text:
             if is_alike and is_parted and last.text:
-                token = Token("term", frozenset([f"{last.text}-{token.text}"]), last.mentions)
+                span = f"{last.text}-{token.text}"
+                token = term(span, of=(Facet.TIME, span))
                 del found[-2:]
             elif beside.text.lower() in _SINCE:
                 token = term(f"{token.text}-")
@@ -312,7 +316,12 @@ def _joined(tokens: list[Token]) -> list[Token]:
         elif facet == Facet.SYMBOL and beside.number and beside.number.is_bare:  # "2 ES at 9"
             of_an_order = words_of(found[-6:]) & {"buy", "sell", "order", "limit", "bid"}
             token = Token("term", of_an_order or frozenset({"position"}), token.mentions)
-        elif token.number and beside.text in ALONE and found[-2].kind == "comma" and not beside.kind == "toward":
+        elif (
+            token.number
+            and beside.text in ALONE
+            and found[-2].kind == "comma"
+            and not beside.kind == "toward"
+        ):
             found[-1] = term(ALONE[beside.text])
         found.append(token)
     return found[2:]

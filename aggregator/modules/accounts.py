@@ -72,7 +72,8 @@ def _write(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Line]:
             if trades == "summed" and other in (it.name for it in detailed):
                 trades = "none"
                 yield "- Trades: the same as that account's; their results are left out"
-        yield from account_lines(each.account, each.now, said, each.out, trades)
+        role = "copy" if other else "lead" if each.name in copies.first_of.values() else ""
+        yield from account_lines(each.account, each.now, said, each.out.about(role=role), trades)
         if each.entry in copies.sharing:
             yield from copy_lines(copies.sharing[each.entry], said)
     shown.update(each.entry for each in detailed)

@@ -97,7 +97,7 @@ HIGH = Figure(
     _RANGE | Trait.HIGH,
     rank=Rank.OTHER,
     names="high, session high, range high",
-    loosely="rise",
+    loosely="rise, peak",
 )
 LOW = Figure(
     "session_low",

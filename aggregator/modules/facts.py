@@ -47,6 +47,7 @@ class Subject(NamedTuple):
     period: str = ""  # the range's name, such as "regular hours" or "London"
     day: date | None = None
     expiry: date | None = None
+    role: str = ""  # of accounts that copy each other: "lead" for the first listed, or "copy"
     bound: int = 0  # 1 where its figures are only "at least" so much, and -1 where "at most"
 
     def text(self) -> str:

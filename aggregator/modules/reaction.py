@@ -21,8 +21,12 @@ _AFTER = sorted(range(LEAST_AFTER_S, MOST_AFTER_S + 1), key=lambda it: abs(it - 
 
 _TRAITS = Trait.DETAIL | Trait.QUOTED_TOGETHER
 _NAMES = "symbol at a release, symbol at an event"
-BEFORE = Figure("release/*/before", "Price before {}", "price", _TRAITS, names="beginning", loosely=_NAMES)
-AFTER = Figure("release/*/after", "Price after {}", "price", _TRAITS, names="ending", loosely=_NAMES)
+BEFORE = Figure(
+    "release/*/before", "Price before {}", "price", _TRAITS, names="beginning", loosely=_NAMES
+)
+AFTER = Figure(
+    "release/*/after", "Price after {}", "price", _TRAITS, names="ending", loosely=_NAMES
+)
 BEFORE_AT = Figure("release/*/before_at", "Price before {}, time")
 AFTER_AT = Figure("release/*/after_at", "Price after {}, time")
 CHANGE = Figure(
