@@ -35,7 +35,7 @@ class Term(NamedTuple):
     @classmethod
     def of(cls, it: Known) -> "Term":
         kind = it.kind or "price"  # a plan's level, or an average
-        return cls(it.sizes[-1], it.sign, kind, it.written.fact, it.written.basis.condition)
+        return cls(it.rounded, it.sign, kind, it.written.fact, it.written.basis.condition)
 
 
 class Arithmetic:

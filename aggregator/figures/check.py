@@ -56,7 +56,7 @@ def check_figures(
     moved = {abs(by) * (100 if to.unit == "fraction" else 1) for by, to in moves if by and to}
     # Notes, a panel's text and the day's first values are no facts, but nor are they absent.
     printed = numbers_in("\n".join([snapshot.markdown, *(it.markdown for it in lookups)]))
-    facts = {(size, it.kind == "%") for it in known for size in it.sizes}
+    facts = {(size, it.kind == "%") for it in known for size in (it.size, it.rounded)}
     in_text = {it.size for it in printed if (it.size, it.unit == "%") not in facts}
     reader = Reader(answer, question[:MAX_QUESTION], lexicon, resolve_language(language))
     figures = Judge(known, earlier, moved, in_text).figures(list(reader.claims()))

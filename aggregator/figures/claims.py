@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from aggregator.figures import naming
 from aggregator.figures.drawings import Path, drawn
 from aggregator.figures.layout import Passage, passages
-from aggregator.figures.naming import EXTREMES, REACH, Name, Phrase, content
+from aggregator.figures.naming import EXTREMES, REACH, Name, Phrase
 from aggregator.figures.numbers import Number, scale_in
 from aggregator.figures.words import (
     ALONE,
@@ -21,6 +21,7 @@ from aggregator.figures.words import (
     Lexicon,
     Token,
     Words,
+    content,
     settings,
     term,
     things,
@@ -69,6 +70,11 @@ class Claim(Struct):
     @property
     def words(self) -> Words:
         return self.context | (self.names[0].words if self.names else NOTHING)
+
+    @property
+    def telling(self) -> Words:
+        """The words of its context that count as much as its name's."""
+        return self.context & ({"done", "stop"} if self.is_supposed else {"done"})
 
     def mentions(self, facet: Facet, within: int) -> bool:
         return facet in self.subjects and self.subjects[facet].scope <= within
@@ -128,7 +134,7 @@ class Reader:
         assert number is not None
         start, end = part.places[number.start], part.places[number.end - 1] + 1
         number = structs.replace(number, start=start, end=end, readings=[*number.readings])
-        if frame.power and not number.power:
+        if frame.power:
             number.may_be_scaled(frame.power)
         leading, following = tokens[max(at - REACH, 0) : at], tokens[at + 1 : at + REACH]
         near, titles = [*leading, *following], NOTHING.union(*frame.titles)
@@ -138,11 +144,10 @@ class Reader:
         header = frame.header.words if frame.header else NOTHING
         setting = _setting(own | header, leading, frame.titles)
         is_supposed = any(it.kind in ("if", "would") for it in leading)
-        ahead = takewhile(lambda it: not it.number, following)
-        case = _case([*leading, *ahead])
+        case = _case([*leading, *takewhile(lambda it: not it.number, following)])
         tense = next(filter(None, (it.words & _TENSES for it in reversed(leading))), NOTHING)
-        is_present = tense == {"is"} or "now" in own or part.column
-        case |= self._case if is_supposed else NOTHING if is_present else self._asked & self._case
+        if is_supposed or (self._case & self._asked and tense != {"is"} and not part.column):
+            case |= self._case  # of an earlier "if the stop fills"
         context = (_clause(leading) | case | titles) - {"is"} | tense
         context |= _DONE if "exit" in words_of(near) else NOTHING
         is_live = not setting and ("session" in own | header or "now" in own | context)
@@ -161,7 +166,7 @@ class Reader:
             number.sign or ("+" in signs) - ("-" in signs) or _in_brackets(leading, following),
             is_supposed,
             left.is_hedged or right.is_hedged,
-            left.stop in naming.COMPARISONS and tokens[at - 1].kind != "open",
+            left.stop in naming.COMPARISONS,
             is_change,
             id(part.row[0] if part.row else tokens),
         )
@@ -172,7 +177,6 @@ class Reader:
             sentence = self._sentences(above)[-1][-REACH:]
             words = words_of(sentence)
             words -= {"earlier"} if "now" in words else NOTHING  # "as of 2 min ago"
-            frame.around |= settings(words)
             if not above.text.rstrip().endswith((".", "。")):  # or it introduces nothing
                 named = (it for it in reversed(sentence) if it.kind == "term")
                 frame.subjects += [(Scope.HEADING, it) for it in named]
@@ -189,26 +193,27 @@ class Reader:
         """A cell is named by its column, and by the first cell of its row that has a name."""
         top, labels = self._label(column), [self._label(it) for it in row] or [Phrase()]
         side = next((it for it in labels if content(it.words)), labels[0])
-        if things(top.words) and "position" not in side.words:
-            side = labels[0]  # a remark further along the row is not what the column is of
         words = side.words | top.words
         if not content(words) - {"position"}:
-            is_unknown = side.gap or top.gap or "role" in words
-            words = words - {"price"} | {"role"} if is_unknown else words | content(frame.topic)
+            words = (
+                words - {"price"} | {"role"}
+                if side.gap or top.gap
+                else words | content(frame.topic)
+            )
         frame.header = Phrase(words, is_firm=top.gap <= bool(top.words) and side.is_firm)
         exits = (_DONE for it in row if it.column and "exit" in self._label(it.column).words)
         frame.titles[:0] = [words - things(words), *exits]
         cells = [self._sentences(it)[0] for it in (column, *row)]
         short = [token for it in cells if len(it) <= MAX_TITLE for token in it]
-        if labels[0].gap and not (labels[0].words or labels[0].subjects):
-            short.append(term(of=(Facet.STRANGER,)))  # it may be a symbol or an account
+        if labels[0].gap and not labels[0].words:
+            short.append(term(of=("stranger",)))  # it may be a symbol or an account
         frame.subjects += [(Scope.ROW, it) for it in (*short, _places(short))]
 
     def _label(self, cell: Passage) -> Phrase:
         tokens = self._sentences(cell)[0][:MAX_TITLE]
         kept = [it for it in tokens if it.kind not in ("number", "joint", "toward", "close")]
         label = naming.after(kept, -1, naming.MAX_GAP)
-        label.gap = sum(0.5 if it.text >= "\u3400" else 1 for it in kept if it.kind == "word")
+        label.gap = sum(it.weight for it in kept if it.kind == "word")
         label.words |= words_of(kept) & {"other"}
         if label.words & naming.LIMITS and tokens[0].kind in ("toward", "above"):
             label.words |= {"room"}  # "To the floor"
@@ -222,15 +227,15 @@ def _nearest(subjects: Iterable[tuple[Scope, Token]]) -> dict[Facet, Mentioned]:
         for facet, words in token.mentions:
             together = [its for other, its in token.mentions if other == facet]
             first = found.setdefault(facet, Mentioned(scope, together, []))
-            if first.scope == scope or facet == Facet.PLACE:
+            if first.scope == scope:
                 first.any_of.append(words)
     return found
 
 
 def _lasting(sentence: Sentence) -> list[Token]:
     """Its subjects that later sentences may take for granted, the last first. Not "9 in ES"."""
-    facets, kinds = {Facet.ACCOUNT, Facet.SYMBOL, Facet.EVENT}, [it.kind for it in sentence]
-    facets |= {Facet.TIME} if "trade" in words_of(sentence) else set()  # "the 14:00 trade"
+    facets, kinds = {"account", "symbol", "event"}, [it.kind for it in sentence]
+    facets |= {"time"} if "trade" in words_of(sentence) else set()  # "the 14:00 trade"
     found = (at for at, it in enumerate(sentence) if facets & dict(it.mentions).keys())
     return [sentence[at] for at in found if kinds[at - 2 : at] != ["number", "link"]][::-1]
 
@@ -238,7 +243,7 @@ def _lasting(sentence: Sentence) -> list[Token]:
 def _places(tokens: Sentence) -> Token:
     """The other figures nearby, one of which may tell a strike or a trade from the rest."""
     sizes = (it.number.size for it in tokens if it.number and not it.number.is_bare)
-    return Token("term", mentions=tuple((Facet.PLACE, frozenset([str(it)])) for it in sizes))
+    return Token("term", mentions=tuple(("place", frozenset([str(it)])) for it in sizes))
 
 
 def _setting(own: Words, leading: Sentence, titles: list[Words]) -> Words:

@@ -9,7 +9,7 @@ import msgspec
 from aggregator.errors import AggregatorError
 from aggregator.figures.layout import Block, Passage, passage
 from aggregator.figures.numbers import Number, Reading
-from aggregator.figures.words import Facet, Token, term
+from aggregator.figures.words import Token, term
 from aggregator.prompt.drawing import decode_drawing
 
 Path = tuple[str | int, ...]
@@ -64,7 +64,7 @@ def _tokens(text: str, row: dict[str, Any], field: str) -> list[Token]:
     sign = -1 if value < 0 else int(field == "value")  # a bar points one way or the other
     number = Token("number", number=Number(0, len(text), [Reading(abs(value), step)], sign))
     if field in ("bid", "ask"):
-        return [term(of=(Facet.PLACE, str(float(row["price"])))), number]
+        return [term(of=("place", str(float(row["price"])))), number]
     return [number]
 
 

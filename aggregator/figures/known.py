@@ -43,15 +43,16 @@ KINDS = {
 ALL = frozenset({"all"})  # the account of a sum
 _KIND_OF = {"price": "price", "points": "points", "fraction": "%", "money": "money", "": ""}
 _OPPOSITES = {"call": "put", "put": "call", "buy": "sell", "sell": "buy"}
-_ORDINALS = {"01": "first", "02": "second", "03": "third"}
-_BY_ROLE = {"lead": ("lead {}", "main {}"), "copy": ("{} copy",)}
+_OF_A_FIRM = {"first {}": "01", "second {}": "02", "lead {}": "lead", "main {}": "lead"}
+_OF_A_FIRM |= {"{} copy": "copy"}
 _COMMON_THINGS = frozenset(word for key in VOCABULARY["things"] for word in key.split())
 
 
 class Known(Struct, eq=False):
     written: Written
     text: str  # in its format
-    sizes: tuple[float, ...]  # as held, and as it was rounded for the model
+    size: float
+    rounded: float  # as the model was shown it
     sign: int
     kind: str  # "price", "points", "%", "money", "count", "text" (part of one), or none
     names: tuple[Words, ...] = ()
@@ -69,10 +70,6 @@ class Known(Struct, eq=False):
     @property
     def is_live(self) -> bool:
         return self.written.basis.condition == "fresh" and not self.is_past
-
-    @property
-    def size(self) -> float:
-        return self.sizes[0]
 
     @property
     def is_signed(self) -> bool:
@@ -143,12 +140,12 @@ class Namer:
             for number in numbers:
                 is_whole = len(numbers) == 1 and number.reach - number.start >= len(text) - 1
                 sign, kind = number.sign or int(is_whole), number.unit if is_whole else "text"
-                yield Known(it, text, (number.size,), sign, kind)
+                yield Known(it, text, number.size, number.size, sign, kind)
         elif (value := fact.number()) is not None:
             kind = _KIND_OF.get(fact.unit, "money" if fact.unit.isupper() else "count")
             size = abs(value) * (100 if kind == "%" else 1)
             rounded = next((number.size for number in numbers_in(text)), size)
-            yield Known(it, text, (size, rounded), (value > 0) - (value < 0), kind)
+            yield Known(it, text, size, rounded, (value > 0) - (value < 0), kind)
 
     def _name(self, known: Known, record: list[Written]) -> None:
         it = known.written
@@ -163,8 +160,6 @@ class Namer:
             known.names = tuple(name | {"distance"} for name in known.names)
             known.loosely = ()
         known.ranges = self._ranges(it.subject)
-        if known.ranges and it.item.times:  # a bar or trade is known by its time, on any day
-            known.ranges += (frozenset({"time"}),)
         known.words = known.words.union(*known.names, *known.loosely, *known.ranges)
         if known.words & {"high", "low"}:
             known.words |= {"range"}
@@ -202,14 +197,14 @@ class Namer:
     def _of_subject(self, subject: Subject, key: str) -> dict[Facet, Words]:
         found = {}
         if subject.account is not None:
-            found[Facet.ACCOUNT] = self._account(subject.account or key, key)
+            found["account"] = self._account(subject.account or key, key)
         if subject.symbol:
             name = product_of(subject.symbol)
             for spelling in (name, subject.symbol):
-                self._lexicon.learn(spelling, term(of=(Facet.SYMBOL, name)), capitals=True)
+                self._lexicon.learn(spelling, term(of=("symbol", name)), capitals=True)
             kind = "future" if name in POINT_VALUES else "index"
-            found[Facet.SYMBOL] = frozenset({name, market_of(name), kind})
-        for facet, title in ((Facet.EVENT, subject.event), (Facet.TITLE, subject.title)):
+            found["symbol"] = frozenset({name, market_of(name), kind})
+        for facet, title in (("event", subject.event), ("title", subject.title)):
             for it in self._lexicon.read(title):
                 if it.kind == "word" and (len(it.text) > 3 or it.text.isupper()):
                     self._lexicon.learn(it.text, term(of=(facet, it.text.lower())))
@@ -220,24 +215,20 @@ class Namer:
 
     def _account(self, name: str, key: str) -> Words:
         """APEX-1111-02 is also "Apex", "Apex 02", "the second Apex" and "-02"."""
-        if any((Facet.ACCOUNT, ALL) in it.mentions for it in self._lexicon.read(name)):
+        if any(("account", ALL) in it.mentions for it in self._lexicon.read(name)):
             return ALL  # "3 accounts"
         parts = re.findall(r"[^\W_]+", name.lower())
         parts += re.findall(r"^[a-z]{3,}(?=\d)", name.lower())  # Sim101 is "the sim"
-        aliases = {
-            it: [it]
-            for it in parts
-            if len(it) > 1 and (it[0].isdigit() or self._lexicon.is_new(it))
-        }
+        single = (it for it in parts if it[0].isdigit() or self._lexicon.is_new(it))
+        aliases = {it: [it] for it in single if len(it) > 1}
         aliases |= {f"-{it}": [it] for it in parts if it[0] == "0"}
         aliases |= {f"{parts[0]}{gap}{it}": [parts[0], it] for it in parts[1:] for gap in "- "}
-        aliases |= {f"{_ORDINALS[it]} {parts[0]}": parts for it in parts[-1:] if it in _ORDINALS}
-        role = self._roles.get(name, "")
-        aliases |= {it.format(parts[0]): [role] for it in _BY_ROLE.get(role, ())}
+        words = [*parts, self._roles.get(name, "")]
+        aliases |= {it.format(*parts): [word] for it, word in _OF_A_FIRM.items() if word in words}
         aliases |= dict.fromkeys([name, *filter(self._lexicon.is_new, [key])], parts)
         for alias, its in aliases.items():
-            self._lexicon.learn(alias, term(of=(Facet.ACCOUNT, *its)))
-        return frozenset([*parts, role])
+            self._lexicon.learn(alias, term(of=("account", *its)))
+        return frozenset(words)
 
     def _place(self, known: Known, record: list[Written], moments: list[datetime]) -> None:
         """A bar, a trade or an order is told from the others by its time, side or prices."""
@@ -246,26 +237,26 @@ class Namer:
         if times := [at for at in it.item.times or moments if at]:
             clocks = NOTHING.union(*(ranges.clocks(at, self._view) for at in times))
             spans = ranges.spans(times[0], it.subject.end or times[-1], self._view)
-            subjects[Facet.TIME] = clocks | spans | ({"latest"} if it.item.is_latest else NOTHING)
+            subjects["time"] = clocks | spans | ({"latest"} if it.item.is_latest else NOTHING)
             known.present |= spans
         prices = [it.item.place]
         if known.has(Trait.QUOTED_TOGETHER):
             prices += [its.fact.number() for its in record if its.figure.unit != "contracts"]
         if sizes := [abs(at) for at in prices if at and at != it.fact.value]:
             sizes += [float(f"{at:.{n}g}") for at in sizes if at >= 1e6 for n in (2, 3, 4, 5)]
-            subjects[Facet.PLACE] = frozenset(str(float(at)) for at in sizes)
+            subjects["place"] = frozenset(str(float(at)) for at in sizes)
         for side in filter(None, it.item.sides):
             if side in _OPPOSITES:
                 known.words = known.words - {_OPPOSITES[side]} | {side}
             elif not known.has(Trait.SIGNED_SIZE):
-                subjects[Facet.SIDE] = frozenset([side])
+                subjects["side"] = frozenset([side])
 
     def _add_what_its_topic_says(self, known: Known, facts: list[Written]) -> None:
         for it in facts:
             value = it.fact.value
             if it.figure.has(Trait.TIMEFRAME) and known.has(Trait.PER_BAR):
                 if minutes := frozenset(minutes_in(str(value))):
-                    known.subjects.setdefault(Facet.TIMEFRAME, minutes)
+                    known.subjects.setdefault("timeframe", minutes)
             elif isinstance(value, datetime):  # "since 18:00" is the session itself
                 known.present |= {f"{at}-" for at in ranges.clocks(value, self._view)}
 

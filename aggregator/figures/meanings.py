@@ -12,35 +12,25 @@ from aggregator.figures.claims import Claim, Scope
 from aggregator.figures.known import ALL, Known
 from aggregator.figures.naming import PRICE, Name
 from aggregator.figures.ranges import ASKED
-from aggregator.figures.words import (
-    HINTS,
-    NOTHING,
-    ROLES,
-    Facet,
-    Words,
-    market_of,
-    settings,
-    things,
-)
+from aggregator.figures.words import HINTS, NOTHING, ROLES, Words, market_of, settings, things
 from aggregator.markets.point_values import POINT_VALUES
 from aggregator.modules.figure import Trait
 
 # For each kind of subject: how far from a figure it may be named, and up to where it must fit.
 # Further off it narrows the meanings only if it leaves one.
 SUBJECTS = {
-    Facet.ACCOUNT: (Scope.EARLIER, Scope.EARLIER),
-    Facet.SYMBOL: (Scope.EARLIER, Scope.HEADING),
-    Facet.EVENT: (Scope.EARLIER, Scope.EARLIER),
-    Facet.SIDE: (Scope.SENTENCE, Scope.ROW),
-    Facet.LENGTH: (Scope.ROW, Scope.ROW),
-    Facet.TIMEFRAME: (Scope.HEADING, Scope.HEADING),
-    Facet.TIME: (Scope.EARLIER, Scope.HEADING),
-    Facet.TITLE: (Scope.HEADING, 0),
-    Facet.PLACE: (Scope.SENTENCE, 0),
+    "account": (Scope.EARLIER, Scope.EARLIER),
+    "symbol": (Scope.EARLIER, Scope.HEADING),
+    "event": (Scope.EARLIER, Scope.EARLIER),
+    "side": (Scope.SENTENCE, Scope.ROW),
+    "length": (Scope.ROW, Scope.ROW),  # of an indicator
+    "timeframe": (Scope.HEADING, Scope.HEADING),
+    "time": (Scope.EARLIER, Scope.HEADING),
+    "title": (Scope.HEADING, 0),
+    "place": (Scope.SENTENCE, 0),  # a price or strike
 }
 _FILLERS = frozenset({"symbol", "event", "total", "yours", "price", "contracts", "order", "option"})
 _PARTS = frozenset({"cash", "overnight", "london", "asia"})
-_OWNERS = {Facet.ACCOUNT, Facet.SYMBOL}
 _THEIRS = frozenset({"yours", "account", "position", "trade", "realised", "unrealised"})
 
 
@@ -54,7 +44,7 @@ class Meaning(NamedTuple):
 class Facts:
     def __init__(self, known: Sequence[Known]) -> None:
         self._prices = {it.size for it in known if it.kind == "price"}
-        self._symbols = NOTHING.union(*(it.subjects.get(Facet.SYMBOL, ()) for it in known))
+        self._symbols = NOTHING.union(*(it.subjects.get("symbol", ()) for it in known))
         self._has_ranges = any(it.ranges for it in known)
         self._by_word: dict[str, list[Known]] = {}
         for it in known:
@@ -63,14 +53,16 @@ class Facts:
 
     def meaning(self, claim: Claim) -> Meaning:
         """Where the words leave it open, it may also be of the range that was looked up."""
-        plain, is_present = self._meaning(claim), claim.words & {"is", "now"}
-        if any(it.ranges for it in plain.facts) or not self._has_ranges:
+        plain = self._meaning(claim)
+        if any(it.ranges for it in plain.facts) or (plain.facts and claim.words & {"is", "now"}):
             return plain
         asked = (claim.around & _PARTS) | (NOTHING if "session" in claim.words else ASKED)
-        other = self._meaning(structs.replace(claim, asked=asked))
-        rivals = [it for it in other.facts if it.ranges]
-        if is_present:  # "the implied move is 9" is of today's expiry, as there is no other
-            rivals = [it for it in rivals if it.written.subject.expiry and not plain.facts]
+        other = self._meaning(structs.replace(claim, asked=asked)) if self._has_ranges else plain
+        rivals = [
+            it
+            for it in other.facts
+            if it.ranges and (it.written.subject.expiry or "is" not in claim.words)
+        ]
         return other._replace(facts=plain.facts + rivals) if rivals else plain
 
     def _meaning(self, claim: Claim) -> Meaning:
@@ -79,17 +71,14 @@ class Facts:
             own = _own(claim, name)
             said = own | claim.context | _stand_ins(claim, Scope.HEADING)
             possible = [it for it in self._possible(claim, own) if _is_in_setting(claim, own, it)]
-            prices = [
-                it for it in possible if it.kind == "price" and it.is_of_the_size(claim.number)
-            ]
-            if prices and not claim.number.sign:
+            if any(it.kind == "price" and it.is_of_the_size(claim.number) for it in possible):
                 possible = [it for it in possible if it.kind in ("price", "")]  # so no amount
             for is_plain in (True, False):
                 names = ((it, it.names if is_plain else it.loosely) for it in possible)
                 fits = {it: by for it, its in names if (by := _called(claim, it, its, own, said))}
                 if fullest := _fullest(claim, fits, own):
                     facts = self._of_subject(claim, fullest)
-                    called = NOTHING.union(*(fits[it] for it in facts)) & _telling(claim, own)
+                    called = NOTHING.union(*(fits[it] for it in facts)) & (own | claim.telling)
                     return Meaning(name, facts, is_plain and name.is_firm, called - _FILLERS)
         return Meaning(Name(NOTHING), [])
 
@@ -97,14 +86,13 @@ class Facts:
         """What else a fair reader might take it for. These only stand against a contradiction."""
         own = _own(claim, meaning.name)
         said = own | claim.around | _stand_ins(claim, Scope.EARLIER)
-        is_looked_up = all(it.ranges and not it.is_past for it in meaning.facts)
-        is_range_sure = is_looked_up and (
-            claim.setting or "then" in claim.words or not said & {"now", "session"}
+        is_range_sure = all(it.ranges for it in meaning.facts) and (
+            claim.setting or not said & {"now", "session"}
         )
         for it in self._possible(claim, own):
             called = _called(claim, it, (*it.names, *it.loosely), own, said)
             is_less = (
-                called & _telling(claim, own)
+                called & (own | claim.telling)
             ) - _FILLERS < meaning.called or meaning.called - HINTS - called
             is_then = settings(own) <= it.words | it.present
             if it.ranges or is_range_sure:
@@ -117,52 +105,40 @@ class Facts:
         needed, number = own - HINTS - settings(own), claim.number
         is_a_price = not number.is_bare and number.size in self._prices  # if of another market
         for it in dict.fromkeys(it for word in sorted(own) for it in self._by_word.get(word, ())):
-            is_of_a_size = it.is_of_the_size(number) or (is_a_price and it.kind == "price")
-            is_closed = "held" in claim.words and it.has(Trait.QUOTED_TOGETHER)  # "you are long"
-            is_quote = "position" in own and it.has(Trait.LAST) and not own & PRICE
-            is_whole = (
-                it.subjects.keys() & _OWNERS == {Facet.ACCOUNT}
-                and it.is_signed
-                and claim.mentions(Facet.SIDE, Scope.CLAUSE)
+            is_whole = "account" in it.subjects and "symbol" not in it.subjects and it.is_signed
+            unfit = (
+                not needed <= it.words or not it.has_unit(number),
+                not it.is_of_the_size(number) and not (is_a_price and it.kind == "price"),
+                "held" in claim.words and it.has(Trait.QUOTED_TOGETHER),  # an open one is no trade
+                "position" in own and not own & PRICE and it.has(Trait.LAST),  # "2 ES at 9"
+                is_whole and claim.mentions("side", Scope.CLAUSE),  # "the short made $9"
             )
-            if (
-                needed <= it.words
-                and it.has_unit(number)
-                and is_of_a_size
-                and not (is_closed or is_quote or is_whole)
-            ):
+            if not any(unfit):
                 yield it
 
     def _of_subject(self, claim: Claim, facts: list[Known]) -> list[Known]:
         """Each subject narrows them, the nearest first."""
-        sums = [it for it in facts if it.subjects.get(Facet.ACCOUNT) == ALL]
+        sums = [it for it in facts if it.subjects.get("account") == ALL]
         within = Scope.HEADING if "total" in claim.words else Scope.EARLIER
-        if sums and not claim.mentions(Facet.ACCOUNT, within):
+        if sums and not claim.mentions("account", within):
             return sums
         mentioned = [it for it in SUBJECTS if claim.mentions(it, SUBJECTS[it][0])]
-        is_picked = is_overruled = False
-        for facet in sorted(
-            mentioned, key=lambda it: (it == Facet.PLACE, claim.subjects[it].scope)
-        ):
+        is_picked = False
+        for facet in sorted(mentioned, key=lambda it: (it == "place", claim.subjects[it].scope)):
             scope, nearest, _ = claim.subjects[facet]
             having = [it for it in facts if facet in it.subjects]
             kept = [it for words in nearest for it in _about(having, facet, words, scope)]
             must_fit = scope <= SUBJECTS[facet][1]
-            if facet == Facet.SYMBOL:
-                must_fit |= bool(
-                    nearest[0] - self._symbols - {"future", "index"}
-                )  # one that we do not hold
-                if scope == Scope.EARLIER and having != facts and Facet.ACCOUNT in claim.subjects:
-                    kept = []  # the account's own figure, and not a position's
+            if facet == "symbol":
+                must_fit |= not nearest[0] - {"future", "index"} <= self._symbols  # not one of ours
                 is_picked = bool(kept)
-                is_overruled = is_picked and {"yours", "position"} <= claim.words
-            elif is_overruled and scope == Scope.EARLIER:  # "your ES long", after another account
-                must_fit = "unknown" in nearest[0]
+            elif is_picked and scope == Scope.EARLIER and {"yours", "position"} <= claim.words:
+                must_fit = "unknown" in nearest[0]  # "your ES long", after another account
             if kept or must_fit:
                 facts = list(dict.fromkeys(kept)) or [it for it in facts if it not in having]
         facts = [it for it in facts if (it.kind == "%") == (claim.number.unit == "%")] or facts
         if not is_picked:  # the account's before a position's, an index's level as it is
-            facts = [it for it in facts if Facet.SYMBOL not in it.subjects] or facts
+            facts = [it for it in facts if "symbol" not in it.subjects] or facts
             facts = [it for it in facts if not it.has(Trait.CONVERTED)] or facts
             facts = [it for it in facts if it.is_of_the_size(claim.number)] or facts
         return facts
@@ -171,34 +147,28 @@ class Facts:
 def _own(claim: Claim, name: Name) -> Words:
     """The name's words, with those that the figure's place implies."""
     own = name.words | (NOTHING if "place" in name.words else _stand_ins(claim, Scope.ROW))
-    is_theirs = (own | claim.context) & _THEIRS or claim.mentions(Facet.ACCOUNT, Scope.HEADING)
-    if is_theirs and claim.is_change and own & {"rise", "fall"} and not things(own):
+    is_theirs = (own | claim.context) & _THEIRS or claim.mentions("account", Scope.HEADING)
+    if is_theirs and claim.is_change and not things(own):
         own |= {"pnl"}  # "you are up $290"
     return own
 
 
-def _telling(claim: Claim, own: Words) -> Words:
-    """The words that leave no doubt of which figure is meant."""
-    return own | (claim.context & ({"done", "stop"} if claim.is_supposed else {"done"}))
-
-
 def _stand_ins(claim: Claim, within: Scope) -> Words:
-    facets = (it for it in (Facet.SYMBOL, Facet.EVENT) if claim.mentions(it, within))
-    return frozenset(it.name.lower() for it in facets)
+    return frozenset(it for it in ("symbol", "event") if claim.mentions(it, within))
 
 
 def _called(claim: Claim, known: Known, names: Sequence[Words], own: Words, said: Words) -> Words:
     """The words of those of its names that were said, with the range that a lookup's fact needs."""
     said -= {"time", "place"}
-    for facet in (Facet.TIME, Facet.PLACE):  # these stand in only for the fact's own
+    for facet in ("time", "place"):  # these stand in only for the fact's own
         mentioned = claim.subjects[facet].any_of if facet in claim.subjects else []
         if any(it <= known.subjects.get(facet, NOTHING) for it in mentioned):
-            said |= {facet.name.lower()}
+            said |= {facet}
     called = NOTHING.union(*(name for name in names if name <= said and name & own))
     ranges = [it for it in known.ranges if it <= said | claim.asked]
     if not called or (known.ranges and not ranges):
         return NOTHING
-    return called.union(*ranges, said & {"symbol"} if Facet.SYMBOL in known.subjects else ())
+    return called.union(*ranges, said & {"symbol"} if "symbol" in known.subjects else ())
 
 
 def _is_in_setting(claim: Claim, own: Words, known: Known) -> bool:
@@ -220,22 +190,22 @@ def _fullest(claim: Claim, fits: dict[Known, Words], own: Words) -> list[Known]:
         names = {fits[it] & part for it in facts}
         facts = [it for it in facts if not any(fits[it] & part < name for name in names)]
     # Of two that are called alike, one of many bars or trades is not the one meant.
-    plain = {fits[it] for it in facts if Facet.TIME not in it.subjects}
-    return [it for it in facts if Facet.TIME not in it.subjects or fits[it] not in plain]
+    plain = {fits[it] for it in facts if "time" not in it.subjects}
+    return [it for it in facts if "time" not in it.subjects or fits[it] not in plain]
 
 
-def _about(facts: list[Known], facet: Facet, words: Words, scope: Scope) -> list[Known]:
+def _about(facts: list[Known], facet: str, words: Words, scope: Scope) -> list[Known]:
     kept = [it for it in facts if words <= it.subjects[facet]]
-    if facet == Facet.EVENT:  # "CPI" is not "core CPI"
+    if facet == "event":  # "CPI" is not "core CPI"
         return [it for it in kept if "core" not in it.subjects[facet] - words] or kept
-    if facet == Facet.SYMBOL and not kept:
+    if facet == "symbol" and not kept:
         return [it for it in facts if _is_akin(words, it, is_loose=scope == Scope.EARLIER)]
     return kept
 
 
 def _is_akin(symbol: Words, known: Known, *, is_loose: bool) -> bool:
     """MES has the prices of ES, and "ES gamma" is that of SPX. But an MES position is no ES one."""
-    its = known.subjects[Facet.SYMBOL]
+    its = known.subjects["symbol"]
     is_shared = "future" in its if known.kind in ("price", "points") else "index" in its
     is_shared &= symbol <= POINT_VALUES.keys()
     return (is_loose or is_shared) and any(market_of(it) in its for it in symbol)
@@ -244,16 +214,16 @@ def _is_akin(symbol: Words, known: Known, *, is_loose: bool) -> bool:
 def may_be_of(claim: Claim, known: Known, within: int) -> bool:
     """Whether it is about any one of the subjects that were mentioned nearest."""
     for facet, its in known.subjects.items():
-        reach = Scope.EARLIER if facet == Facet.SYMBOL else SUBJECTS[facet][1]
+        reach = Scope.EARLIER if facet == "symbol" else SUBJECTS[facet][1]
         if not claim.mentions(facet, min(reach, within)):
             continue
         scope, _, said = claim.subjects[facet]
-        if facet == Facet.SYMBOL:  # a passing "ES" may cover MES and SPX; "on your ES chart" not
+        if facet == "symbol":  # a passing "ES" may cover MES and SPX; "on your ES chart" not
             is_passing = scope == Scope.SENTENCE and "chart" not in claim.around
-            is_loose = is_passing or scope == Scope.EARLIER or Facet.ACCOUNT in known.subjects
+            is_loose = is_passing or scope == Scope.EARLIER or "account" in known.subjects
             if any(_is_akin(it, known, is_loose=is_loose) for it in said):
                 continue
-        is_of_all = its == ALL and scope == Scope.EARLIER and len(set(said)) > 1
+        is_of_all = its == ALL and scope == Scope.EARLIER
         if not (is_of_all or any(words - ROLES <= its for words in said)):
             return False
     return True

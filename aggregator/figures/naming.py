@@ -6,30 +6,21 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from aggregator.figures.words import (
-    HINTS,
-    NOTHING,
-    QUALIFIERS,
-    SIGNS,
-    Facet,
-    Token,
-    Words,
-    settings,
-    things,
-    words_of,
-)
+from aggregator.figures.numbers import Number
+from aggregator.figures.words import NOTHING, SIGNS, Token, Words, content, settings, things
 
 REACH = 48  # tokens searched around a figure; the bound keeps the check linear
 MAX_GAP = 5  # unknown words between a figure and its name
+LEAST_BALANCE = 20_000
 PRICE = frozenset({"last", "spot", "price"})
 EXTREMES = frozenset({"high", "low"})
 SPANS = frozenset({"range", "value_area", "opening_range", "initial_balance", "implied_move"})
+LIMITS = frozenset({"loss_limit", "floor", "limit"})
 COMPARISONS = {"above": 1, "below": -1}
 # An unknown word beside one of these may change what it means, as in "the lunchtime low".
 _COMMON = EXTREMES | {"open", "close", "volume", "delta", "range", "trades"}
-LIMITS = frozenset({"loss_limit", "floor", "limit"})
-_ARTICLES = ("the", "a", "an")
 _MOVES = SIGNS | {"move", "rise", "fall"}
+_OPENING_A_SPAN = {"value": "value_area", "between": "range"}
 
 
 class Phrase(Struct):
@@ -50,37 +41,28 @@ class Name(NamedTuple):
     is_borrowed: bool = False  # from the figure before
 
 
-def content(words: Words) -> Words:
-    """Those that are enough for a name."""
-    return (words - HINTS - settings(words)) | (words & {"position", "order", "trade", "prior"})
-
-
 Named = tuple[int, Phrase, Phrase, list[Name]]  # a figure's place, its two sides, and its names
 
 
 def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Iterator[Named]:
     """`header` is the figures' row and column, and `topic` the thing that was last spoken of."""
-    lefts = {at: before(tokens, at) for at, token in enumerate(tokens) if token.number}
+    numbers = {at: it.number for at, it in enumerate(tokens) if it.number}
+    lefts = {at: before(tokens, at) for at in numbers}
     row, earlier = header.words if header else NOTHING, NOTHING
-    _pair(tokens, lefts, row)
+    for first, second in pairwise(numbers):
+        _pair(tokens, lefts, first, second, row, numbers[first].size <= numbers[second].size)
     for at, left in lefts.items():
-        right = after(tokens, at)
+        number, right, beside = numbers[at], after(tokens, at), tokens[at - 1]
         if right.stop == "number":  # its words may be the next figure's
             right.is_firm = False
             if things(left.words) or tokens[right.edge - 1].kind == "term":
                 right = Phrase(subjects=right.subjects[: right.edge - at - 2])
-        left.is_firm &= not (left.gap and getattr(tokens[at].number, "is_bare", False))
+        left.is_firm &= not (number.is_bare and (left.gap or left.stop == "number"))
         if left.stop == "number":  # or the previous one's, as in "35 trades in 12 names"
-            beside, is_bare = tokens[at - 1], getattr(tokens[at].number, "is_bare", False)
-            is_parted = beside.kind != "term"
-            is_free = things(lefts[left.edge].words) or "position" in left.words or not is_parted
             right.is_firm &= beside.text != "-"
-            left.is_firm &= bool(is_free) and not is_bare and beside.kind != "open"
-            left.words = NOTHING if is_parted and things(right.words) else left.words
-        if things(right.words) and (
-            tokens[at - 1].text in _ARTICLES or "yours" in tokens[at - 1].words
-        ):
-            left = Phrase(left.words - content(left.words), left.subjects)  # "at your 9 entry"
+            left.is_firm &= bool(things(lefts[left.edge].words) or "position" in left.words)
+            left.is_firm &= beside.kind != "open"
+            left.words = NOTHING if things(right.words) else left.words
         own, last = left.words | right.words, thing_before(tokens, at)
         if not earlier or (last.words and not any(it.number for it in tokens[last.edge + 1 : at])):
             earlier = last.words
@@ -89,28 +71,25 @@ def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Itera
         is_measured = right.stop in COMPARISONS or (right.stop == "toward" and not things(own))
         names = distance + names if is_measured or "room" in own else names + distance
         if things(own | row) <= {"close"}:
-            implied = [] if (own | row) & QUALIFIERS else _implied(tokens, at, own | row, earlier)
-            names = [*implied, *names, Name(frozenset({"place"}))]  # its trade's other figures
-            if (
-                getattr(tokens[at].number, "size", 0) > 2e4
-                and getattr(tokens[at].number, "unit", "") == "money"
-            ):
-                names.append(Name(own | row | {"balance"}))
+            names = _implied(number, beside.text, (own | row) - {"close"}, earlier, names)
         yield at, left, right, names
-        if things(own) - PRICE or "role" in own or (content(own) and not things(earlier)):
-            earlier = content(own) and own
+        if things(own) - PRICE or (content(own) and not things(earlier)):
+            earlier = own
 
 
-def _implied(tokens: Sequence[Token], at: int, own: Words, earlier: Words) -> Iterator[Name]:
-    """What a figure with no name is, by its unit and the word before it."""
-    number, word = tokens[at].number, tokens[at - 1].text.lower() if at else ""
-    assert number is not None
-    if number.unit == "money" and not number.power and (number.sign or word == "for"):
-        yield Name(own - {"close"} | {"pnl"}, "exit" in earlier)  # "TPT is at -$9", "out for $9"
-    elif word == "on" and not (number.unit or number.is_bare):
-        yield Name(own | {"volume"}, "contracts" in own)  # "delta +163 on 18.2k"
-    elif word == "after":
-        yield Name(own | {"prior"})  # "0.1% expected after 0.2%"
+def _implied(
+    number: Number, word: str, own: Words, earlier: Words, names: list[Name]
+) -> list[Name]:
+    """Adds what a figure with no name of its own may be, by its unit and the word before it."""
+    is_money, is_free = number.unit == "money", not content(own) - {"position", "trade", "prior"}
+    likely = {
+        "pnl": is_money and not number.power and (number.sign or word == "for"),  # "TPT at -$9"
+        "volume": word == "on" and not number.unit,  # "delta +163 on 18.2k"
+        "prior": word == "after",  # "0.1% expected after 0.2%"
+    }
+    first = [Name(own | {it}, "exit" in earlier) for it in likely if likely[it] and is_free]
+    last = [Name(own | {"balance"})] if is_money and number.size > LEAST_BALANCE else []
+    return [*first, *names, Name(frozenset({"place"})), *last]  # its trade's figures may name it
 
 
 def _names(
@@ -122,29 +101,24 @@ def _names(
         return
     sides = [side for side in (left, right) if content(side.words)]
     is_firm = all(side.is_firm for side in sides) if sides else left.gap == 0
-    if header and (things(own) or left.gap <= 1):
-        yield Name(own | header.words, is_firm and header.is_firm and bool(content(header.words)))
-        if not things(own) and (things(header.words) or not sides):
+    if header:
+        yield Name(own | header.words, is_firm and header.is_firm)
+        if things(header.words) and not things(own):
             return
     if sides or (own & {"rise", "fall"} and left.gap <= 1):
         yield Name(own, is_firm)
-    if things(own) or ("role" in own and not sides):  # "support at 9" has no name
+    if things(own) or "role" in own:  # "support at 9" has no name
         parts = (left.words, right.words) if things(left.words) and things(right.words) else ()
         yield from (Name(it | settings(own)) for it in (*parts, left.nearest) if it)
         return
-    is_led = "price" in own or any(Facet.SYMBOL in dict(it.mentions) for it in left.subjects)
-    is_opening = left.stop == "start" and not (left.gap or is_led)
-    borrowed = earlier or (topic if is_opening else NOTHING)
+    is_led = "price" in own or any("symbol" in dict(it.mentions) for it in left.subjects)
+    borrowed = earlier or (NOTHING if left.stop != "start" or left.gap or is_led else topic)
     if is_led and not (sides or right.subjects) and left.gap <= 2:  # "ES is at 9"
-        yield Name(own, is_firm and not (borrowed or topic or own & _MOVES))
-    if borrowed and "price" not in own and left.gap <= 1 + bool(sides or "position" in borrowed):
-        is_parallel = bool(right.subjects) and not (sides or left.gap)  # "9 in ES and 7 in NQ"
-        yield Name(
-            own | (things(borrowed) if sides else content(borrowed)),
-            is_parallel,
-            0,
-            earlier == borrowed and "position" not in borrowed,
-        )
+        yield Name(own, is_firm and not (borrowed or topic))
+    if borrowed and left.gap <= 1 + bool(sides):
+        words = own | (things(borrowed) if sides else content(borrowed))
+        is_parallel = bool(right.subjects) and not sides  # "9 in ES and 7 in NQ"
+        yield Name(words, is_parallel, is_borrowed=bool(earlier) and "position" not in earlier)
     if not (sides or is_led) and left.gap <= 2 and (not earlier or "contracts" in own):
         yield Name(own)
 
@@ -164,57 +138,50 @@ def _distance(
         target = after(tokens, target.edge)
     if "room" in own:
         if limit := (target.words & LIMITS) or (NOTHING if own & LIMITS else earlier & LIMITS):
-            yield Name(own | limit, left.is_firm or "room" in right.words)
-    elif right.stop != "joint" and level(target.words) and not things(right.words):
+            yield Name(own | limit, left.is_firm)
+    elif right.stop != "joint" and level(target.words):
         if not level(left.words, row):
-            way = way or ("rise" in left.words) - ("fall" in left.words)
-            is_firm = bool(way or target.words & LIMITS) and "position" not in left.words
-            yield Name(level(target.words), is_firm and target.is_firm, way)
-    elif way and level(left.words, row, earlier):
-        is_of_price = bool(left.words & PRICE or left.subjects) and not level(left.words)
+            yield Name(level(target.words), bool(way or target.words & LIMITS), way)
+    elif way:
+        is_of_price = bool(left.words & PRICE or left.subjects)
         is_stated = is_of_price or bool(target.words & PRICE)
-        if is_stated or level(left.words, row) or not after(tokens, -1).subjects:
+        if is_stated or not after(tokens, -1).subjects:
             yield Name(level(left.words, row, earlier), is_stated, way if is_of_price else -way)
     elif name := level(left.words, right.words, row, earlier):
         last = thing_before(tokens, at)
         way = COMPARISONS.get(last.stop, 0) if name == level(last.words) else 0
-        is_said = (way and name == level(left.words)) or ("distance" in own | row and level(row))
+        is_said = (way and name == level(left.words)) or "distance" in own | row
         yield Name(name, bool(is_said) and left.is_firm, way, is_borrowed=not level(own, row))
 
 
-def _pair(tokens: Sequence[Token], lefts: dict[int, Phrase], row: Words) -> None:
-    """Names the two ends in "the value area is 7 to 9"."""
-    for pair in pairwise(lefts):
-        left, kinds = lefts[pair[0]], {it.kind for it in tokens[pair[0] + 1 : pair[1]]}
-        words = left.words if things(left.words) else left.words | row
-        if "value" in (it.text.lower() for it in tokens[max(pair[0] - 2, 0) : pair[0]]):
-            words |= {"value_area"}
-        elif not things(words) and "between" in (it.text for it in tokens[pair[0] - 1 : pair[0]]):
-            words |= {"range"}
-        elif not things(words) and kinds <= {"link", "toward"}:
-            words |= SPANS & words_of(tokens[max(pair[0] - REACH, 0) : pair[0]]) - {"range"}
-        is_span = words & SPANS or (settings(words) and not things(words) - {"last"})
-        if is_span and kinds <= {"link", "toward", "joint"} and not words & EXTREMES:
-            is_firm = left.gap <= 3 and bool(words & SPANS)
-            ends = sorted(pair, key=lambda at: getattr(tokens[at].number, "size", 0))
-            for at, end in zip(ends, ("low", "high"), strict=True):
-                lefts[at] = Phrase(
-                    words - {"last"} - _MOVES | {end}, left.subjects, is_firm=is_firm
-                )
-        elif kinds == {"toward"} and tokens[pair[0] - 1].text == "from" and not things(words):
-            for at, end in zip(pair, ("beginning", "ending"), strict=True):  # "from 7 to 9"
-                lefts[at] = Phrase(words - _MOVES | {end}, left.subjects, is_firm=False)
-        elif kinds == {"joint"} and left.stop == "joint" and tokens[left.edge - 1].kind == "term":
-            for at in pair:  # "the high and low are 9 and 7": neither has its name beside it
-                lefts[at] = Phrase(stop="not")
+def _pair(
+    tokens: Sequence[Token], lefts: dict[int, Phrase], one: int, other: int, row: Words, rises: bool
+) -> None:
+    """Names the two ends in "the value area is 7 to 9", or in "from 7 to 9"."""
+    left, kinds = lefts[one], {it.kind for it in tokens[one + 1 : other]}
+    words = (left.words if things(left.words) else left.words | row) - _MOVES - {"last"}
+    leading = [it.text.lower() for it in tokens[max(one - 2, 0) : one]]
+    words |= {span for word, span in _OPENING_A_SPAN.items() if word in leading}
+    is_span = words & SPANS or (settings(words) and not things(words))
+    if is_span and kinds <= {"link", "toward", "joint"} and not words & EXTREMES:
+        ends, is_firm = ("low", "high") if rises else ("high", "low"), bool(words & SPANS)
+    elif kinds == {"toward"} and "from" in leading[-1:] and not things(words):
+        ends, is_firm = ("beginning", "ending"), False
+    else:
+        if kinds == {"joint"} and left.stop == "joint":  # "the high and low are 9 and 7"
+            lefts[one], lefts[other] = Phrase(stop="not"), Phrase(stop="not")
+        return
+    for at, end in zip((one, other), ends, strict=True):
+        lefts[at] = Phrase(words | {end}, left.subjects, is_firm=is_firm)
 
 
 def before(tokens: Sequence[Token], at: int) -> Phrase:
     phrase = _walk(tokens, _leftwards(tokens, at), MAX_GAP, is_after=False)
-    if phrase.stop == "comma" and not (phrase.words or phrase.gap or phrase.subjects):
+    if phrase.stop == "comma" and not (phrase.words or phrase.gap):
         apposed = _walk(tokens, _leftwards(tokens, phrase.edge), 0, is_after=False)
-        is_aside = all(it.kind in ("comma", "close") for it in tokens[at + 1 : at + 2])
-        if is_aside and content(apposed.words) and apposed.stop != "number":
+        if content(apposed.words) and all(
+            it.kind in ("comma", "close") for it in tokens[at + 1 : at + 2]
+        ):
             return apposed  # "the RSI, at 39, is low"
     return phrase
 
@@ -226,11 +193,11 @@ def after(tokens: Sequence[Token], at: int, max_gap: int = 0) -> Phrase:
 def thing_before(tokens: Sequence[Token], at: int) -> Phrase:
     """The nearest name of a thing to the left, whatever stands between."""
     for index in _leftwards(tokens, at):
-        if things(tokens[index].words) - PRICE or "role" in tokens[index].words:
+        if things(tokens[index].words) - PRICE:
             end = index + 1
             while end < min(at, index + 4) and tokens[end].kind in ("term", "link"):
                 end += 1
-            return before(tokens, end) if things(tokens[index].words) else Phrase()
+            return before(tokens, end)
     return Phrase()
 
 
@@ -260,9 +227,7 @@ def _walk(tokens: Sequence[Token], indexes: Iterable[int], max_gap: int, is_afte
             phrase.subjects.clear()
         if kind == "term":
             is_lacking = not things(phrase.words) if things(token.words) else settings(token.words)
-            if beyond and not (is_lacking or ("room" in token.words and phrase.words & LIMITS)):
-                beyond += 3 if content(token.words) else 0
-            else:
+            if is_lacking or not beyond:
                 if things(token.words) and things(phrase.words):
                     phrase.nearest = phrase.nearest or phrase.words
                 phrase.words |= token.words
@@ -270,16 +235,12 @@ def _walk(tokens: Sequence[Token], indexes: Iterable[int], max_gap: int, is_afte
                 phrase.subjects += [token] if token.mentions else []
         elif kind == "word" or (kind == "toward" and not is_after):
             phrase.subjects += [token] if token.mentions and not beyond else []
-            weight = 0.5 if token.text >= "\u3400" else 1
-            is_adjective = (kind, was) == ("word", "term") and not (is_after or beyond)
-            if is_adjective and phrase.words & _COMMON and not phrase.words & {"session", "prior"}:
-                phrase.is_firm = False
-                if token.text.isascii() and things(phrase.words) <= EXTREMES:
-                    phrase.words |= {"other"}
-            beyond += weight * (2 if kind == "toward" else 1) if is_named else 0
-            phrase.gap += 0 if is_named else weight
+            if (kind, was, is_after) == ("word", "term", False) and phrase.words & _COMMON:
+                phrase.is_firm &= bool(phrase.words & {"session", "prior"})
+            beyond += token.weight * (2 if kind == "toward" else 1) if is_named else 0
+            phrase.gap += 0 if is_named else token.weight
             phrase.is_firm &= is_named or token.text not in ("before", "until", "than")
-        elif kind not in ("link", "hedge", "if", "would") or (kind == "if" and is_after):
+        elif kind not in ("link", "hedge", "would"):
             break
         if beyond > 2 or phrase.gap > max_gap:
             break

@@ -12,9 +12,9 @@ from msgspec import Struct
 from aggregator.figures.arithmetic import MAX_NEAR, Arithmetic, Operation, Term
 from aggregator.figures.claims import Claim, Scope
 from aggregator.figures.known import Known
-from aggregator.figures.meanings import Facts, Meaning, may_be_of
+from aggregator.figures.meanings import Facts, Meaning
 from aggregator.figures.naming import Name
-from aggregator.figures.words import Facet, things
+from aggregator.figures.words import things
 from aggregator.modules.basis import Verdict as Condition
 from aggregator.modules.facts import Fact
 from aggregator.modules.figure import Trait
@@ -54,30 +54,27 @@ class Judge:
 
     def figures(self, claims: Sequence[Claim]) -> Iterator[Figure]:
         meant = zip(claims, map(self._now.meaning, claims), strict=True)
-        rows = [(*it, self._confirming(*it), self._holder(it[0])) for it in meant]
-        arithmetic = Arithmetic([it for row in rows if (it := row[2] or row[3])], self._known)
+        rows = [(*it, self._confirming(*it), self._holders(it[0])) for it in meant]
+        quoted = {id(claim): [agreed] if agreed else held[:1] for claim, _, agreed, held in rows}
+        arithmetic = Arithmetic([it for each in quoted.values() for it in each], self._known)
         near: list[Term] = []
         for group in (list(it) for _, it in groupby(rows, lambda row: row[0].group)):
-            near = [Term.of(it) for row in group if (it := row[2] or row[3])] + near[:MAX_NEAR]
-            for claim, meaning, agreed, holder in group:
+            near = [Term.of(it) for row in group for it in quoted[id(row[0])]] + near[:MAX_NEAR]
+            for claim, meaning, agreed, holders in group:
                 number, result = claim.number, None
                 figure = partial(Figure, number.start, number.end, path=claim.path)
-                is_in_text = not holder and any(it.size in self._in_text for it in number.readings)
-                if not (agreed or holder or number.is_bare or number.size in self._moved):
+                is_in_text = not holders and any(it.size in self._in_text for it in number.readings)
+                if not (agreed or holders or number.is_bare or number.size in self._moved):
                     result = arithmetic.of(claim, near)
                 # Its own sum of money, or an earlier value that is told as such, is no mistake.
-                is_a_sum = (
-                    result
-                    and result.kind == "money"
-                    and not any(number.is_exactly(it.size) for it in meaning.facts)
-                )
+                is_a_sum = result and result.kind == "money" and not _is_flipped(claim, meaning)
                 is_excused = is_a_sum or (is_in_text and _looks_back(claim))
                 if agreed:
                     yield _about(claim, "confirmed" if agreed.is_live else "old", agreed)
-                elif not is_excused and (right := self._contradicting(claim, meaning, holder)):
+                elif not is_excused and (right := self._contradicting(claim, meaning, holders)):
                     yield _about(claim, "contradicted", right)
-                elif holder:
-                    yield _about(claim, "unlabelled", holder)
+                elif holders:
+                    yield _about(claim, "unlabelled", holders[0])
                 elif result:
                     figure = partial(figure, condition=result.condition, operation=result.operation)
                     yield figure("unlabelled", terms=tuple(it.fact for it in result.parts))
@@ -95,53 +92,45 @@ class Judge:
             if not _all_agree(claim, meaning) or self._count_of(claim, meaning.facts[0]):
                 return None
         known, number = min(meaning.facts, key=lambda it: it.is_live), claim.number
-        is_an_index = known.has(Trait.LEVEL) and "index" in known.subjects.get(Facet.SYMBOL, ())
-        if is_an_index and claim.path and Facet.SYMBOL not in claim.subjects:
-            return None  # in a drawing that names no symbol, it will be read as the chart's
-        if known.level and claim.is_change and number.size in self._moved:
-            return None  # "up 20.00" may be the change, and not the distance
-        if known.kind == "money" and not any(map(number.is_, known.sizes)):
-            holder = self._holder(claim)  # a balance of "about" the floor is not rounded
-            return None if holder and number.is_exactly(holder.size) else known
-        return known
+        is_an_index = known.has(Trait.LEVEL) and "index" in known.subjects.get("symbol", ())
+        is_rounded = known.kind == "money" and not number.is_(known.size)
+        doubts = (
+            is_an_index and claim.path and "symbol" not in claim.subjects,  # drawn among a future's
+            known.level and claim.is_change and number.size in self._moved,  # a change, no distance
+            is_rounded and number.size in (it.size for it in self._holders(claim)),  # another's
+        )
+        return None if any(doubts) else known
 
-    def _contradicting(self, claim: Claim, meaning: Meaning, holder: Known | None) -> Known | None:
+    def _contradicting(self, claim: Claim, meaning: Meaning, holders: list[Known]) -> Known | None:
         """The fact with the right value, if the claim has no innocent reading."""
-        name, facts = meaning.name, meaning.facts
+        name, facts, number = meaning.name, meaning.facts, claim.number
         if not facts:
-            if _all_agree(claim, then := self._then.meaning(claim)):
-                return self._count_of(claim, then.facts[0])
-            is_closed = holder and holder.has(Trait.QUOTED_TOGETHER) and "held" in claim.words
-            if holder and is_closed and may_be_of(claim, holder, Scope.HEADING):
-                return self._count_of(claim, holder)
+            then = self._then.meaning(claim)
+            return self._count_of(claim, then.facts[0]) if _all_agree(claim, then) else None
+        right = min(facts, key=lambda it: abs(it.size - number.size))
+        sure = (
+            meaning.is_firm,
+            _is_flipped(claim, meaning),
+            not name.is_borrowed and any(it.is_like(right) for it in holders),  # so read rightly
+        )
+        holder, is_money = next(iter(holders), None), right.kind == "money"
+        is_a_case = is_money and right.words & claim.words & {"stop", "target"}
+        is_no_amount = number.size < 1 or (holder and holder.kind not in ("money", ""))
+        is_ownerless = "symbol" not in claim.subjects and "is" not in claim.words
+        doubts = (
+            any(_is_in_doubt(claim, it) for it in facts),
+            claim.is_supposed and not is_a_case,
+            not holder and len({it.written.subject.account for it in facts}) > 1,  # their sum?
+            is_money and is_no_amount and not number.unit,  # whatever name stands near a price
+            # The answer may have gone on to an event that we know by no name.
+            "event" in right.subjects and not claim.mentions("event", Scope.HEADING),
+            # In "the stop is under VAL at 6,813", the figure may be either's.
+            claim.is_object and holder and (holder.has(Trait.LAST) or "account" in holder.subjects),
+            # "Its low" may be that of the figure that was looked up.
+            is_ownerless and holder and holder.is_past and holder.ranges and not right.ranges,
+        )
+        if any(doubts) or not any(sure):
             return None
-        right = min(facts, key=lambda it: abs(it.size - claim.number.size))
-        has_size = _has_size(claim, right, is_named=True)  # so only its sign is wrong
-        # The same figure of another subject has the number, so the name was read rightly.
-        is_borrowed = not name.is_borrowed and any(it.is_like(right) for it in self._holders(claim))
-        is_flipped = has_size and not name.direction and (things(meaning.called) or claim.is_change)
-        is_sure = meaning.is_firm or is_borrowed or is_flipped
-        is_of_one = len({it.written.subject.account for it in facts}) == 1  # or it may be their sum
-        is_a_case = right.kind == "money" and right.words & claim.words & {"stop", "target"}
-        if (claim.is_supposed and not is_a_case) or not (is_sure and (is_of_one or holder)):
-            return None
-        if any(_is_in_doubt(claim, it) for it in facts):
-            return None
-        if (
-            holder
-            and holder.ranges
-            and Facet.SYMBOL in right.subjects.keys() - claim.subjects.keys()
-            and not right.ranges
-        ):
-            return None  # with no symbol named, "its low" may be of whatever was looked up
-        if Facet.EVENT in right.subjects and not claim.mentions(Facet.EVENT, Scope.HEADING):
-            return None  # the answer may have gone on to one that we know by no name
-        is_compared = holder and (holder.has(Trait.LAST) or Facet.ACCOUNT in holder.subjects)
-        if claim.is_object and is_compared:
-            return None  # in "the stop is under VAL at 6,813", the figure may be either's
-        is_no_amount = claim.number.size < 1 or (holder and holder.kind not in ("money", ""))
-        if right.kind == "money" and is_no_amount and not claim.number.unit:
-            return None  # a price is no amount, whatever name stands near it
         others = (*facts, *self._now.other_meanings(claim, meaning))
         return right if all(_agrees(claim, name, it) is False for it in others) else None
 
@@ -152,9 +141,6 @@ class Judge:
             return None
         held = (it for it in self._known if it.written.fact.topic == gone.written.fact.topic)
         return next((it for it in held if count in it.names), None)
-
-    def _holder(self, claim: Claim) -> Known | None:
-        return next(iter(self._holders(claim)), None)
 
     def _holders(self, claim: Claim) -> list[Known]:
         """The facts that have this number, whatever their names: the present, exact and plain first."""
@@ -173,6 +159,12 @@ class Judge:
         return [it[3] for it in sorted(found, key=lambda it: it[:3])]
 
 
+def _is_flipped(claim: Claim, meaning: Meaning) -> bool:
+    """Whether only its sign can be wrong."""
+    is_named = things(meaning.called) and not meaning.name.direction
+    return bool(is_named) and any(_has_size(claim, it, is_named=True) for it in meaning.facts)
+
+
 def _all_agree(claim: Claim, meaning: Meaning) -> bool:
     name, facts, *_ = meaning
     each = [_agrees(claim, name, it) and not _is_in_doubt(claim, it) for it in facts]
@@ -182,6 +174,7 @@ def _all_agree(claim: Claim, meaning: Meaning) -> bool:
 def _has_size(claim: Claim, known: Known, *, is_named: bool) -> bool:
     """Levels are round numbers, so without a name a round one is not taken for a rounding."""
     number, is_round = claim.number, claim.is_hedged and is_named
+    sizes = known.size, known.rounded
     if known.kind == "price":
         is_rough = claim.is_hedged or known.written.basis.is_approximate
         if is_rough and number.size == round(known.size * 4) / 4:  # to the tick
@@ -189,7 +182,7 @@ def _has_size(claim: Claim, known: Known, *, is_named: bool) -> bool:
         is_round &= any(abs(it.size - known.size) < known.size * NEAR for it in number.readings)
     elif known.kind in ("money", "count"):
         is_round = claim.is_hedged or (is_named and known.size >= 1e5)
-    return any(number.is_(it, is_hedged=claim.is_hedged, is_round=is_round) for it in known.sizes)
+    return any(number.is_(it, is_hedged=claim.is_hedged, is_round=is_round) for it in sizes)
 
 
 def _agrees(claim: Claim, name: Name, known: Known) -> bool | None:
@@ -197,7 +190,7 @@ def _agrees(claim: Claim, name: Name, known: Known) -> bool | None:
     if not _has_size(claim, known, is_named=True):
         beyond = (claim.number.size - known.size) * (known.sign or 1)
         return None if beyond * known.written.subject.bound > 0 else False
-    written, sides = claim.number.sign, claim.subjects.get(Facet.SIDE)
+    written, sides = claim.number.sign, claim.subjects.get("side")
     side = 0 if not sides or sides.scope > Scope.ROW else 1 if "long" in sides.nearest[0] else -1
     if known.level and known.sign:
         return (name.direction or written) in (0, known.sign) or (False if name.direction else None)
@@ -205,7 +198,7 @@ def _agrees(claim: Claim, name: Name, known: Known) -> bool | None:
         return (written or side) in (0, known.sign)
     if known.has(Trait.SIGN_MATTERS) and side * known.sign < 0:  # "short $1.8B of gamma"
         return None
-    if known.sign and (known.is_signed or Facet.EVENT in known.subjects):
+    if known.sign and (known.is_signed or "event" in known.subjects):
         if claim.sign:
             return claim.sign == known.sign
         return (claim.sign == 0 and known.sign > 0) or "streak" in known.words or None
@@ -214,23 +207,26 @@ def _agrees(claim: Claim, name: Name, known: Known) -> bool | None:
 
 def _is_in_doubt(claim: Claim, known: Known) -> bool:
     """Whether the words around a name may make it a claim about something else."""
-    owners = known.subjects.keys() & {Facet.ACCOUNT, Facet.SYMBOL}
+    owners = known.subjects.keys() & {"account", "symbol"}
     beside = {facet for facet in claim.subjects if claim.mentions(facet, Scope.ROW)}
-    # "AAPL is at 9", where we hold no AAPL.
-    if owners and Facet.STRANGER in beside and not beside & {Facet.ACCOUNT, Facet.SYMBOL}:
-        return True
-    # "The NQ short is down $9" is not the account's P&L.
-    if owners == {Facet.ACCOUNT} and known.is_signed and beside & {Facet.SYMBOL, Facet.SIDE}:
-        return True
-    # "If you are stopped out, you have $9 left", where that is not known.
-    if known.words & {"room", "stop"} == {"room"} and (claim.is_supposed or "stop" in claim.words):
-        return True
-    # "At 09:00 the price was 9."
-    if known.has(Trait.RUNNING) and known.is_live and not known.ranges and "then" in claim.words:
-        return claim.mentions(Facet.TIME, Scope.SENTENCE) or Facet.EVENT in beside
-    # That IV rose 11.6% does not say that it is 11.6%.
-    is_quoted = known.subjects.keys() & {Facet.EVENT, Facet.TITLE}
-    return claim.is_change and not (known.words & {"pnl", "move", "distance"} or is_quoted)
+    is_running = known.has(Trait.RUNNING) and not known.ranges
+    can_change = known.words & {"pnl", "move", "distance"} or known.subjects.keys() & {
+        "event",
+        "title",
+    }
+    doubts = (
+        # "AAPL is at 9", where we hold no AAPL.
+        owners and beside & {"stranger", "account", "symbol"} == {"stranger"},
+        # "The NQ short is down $9" is not the account's P&L.
+        owners == {"account"} and known.is_signed and beside & {"symbol", "side"},
+        # "If you are stopped out, you have $9 left", where that is not known.
+        known.words & {"room", "stop"} == {"room"} and (claim.is_supposed or "stop" in claim.words),
+        # "At 09:00 the price was 9."
+        is_running and "then" in claim.words and claim.mentions("time", Scope.SENTENCE),
+        # That IV rose 11.6% does not say that it is 11.6%.
+        claim.is_change and not can_change,
+    )
+    return any(doubts)
 
 
 def _is_a_proposal(claim: Claim) -> bool:
@@ -241,7 +237,7 @@ def _is_a_proposal(claim: Claim) -> bool:
 
 def _looks_back(claim: Claim) -> bool:
     """Whether it may be of an earlier moment, or of a change since one."""
-    is_timed = claim.mentions(Facet.TIME, Scope.SENTENCE)
+    is_timed = claim.mentions("time", Scope.SENTENCE)
     return is_timed or bool(claim.words & {"then", "earlier", "move", "close", "done"})
 
 

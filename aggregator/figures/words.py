@@ -4,7 +4,6 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Iterator
-from enum import Enum, auto
 from functools import cache, lru_cache
 from importlib.resources import files
 
@@ -17,6 +16,7 @@ from aggregator.markets.point_values import POINT_VALUES
 from aggregator.markets.venues import root
 
 Words = frozenset[str]
+Facet = str  # a kind of subject; meanings.SUBJECTS lists them
 NOTHING: Words = frozenset()
 SHORTEST_STEM, LONGEST_STEM = 3, 16
 MAX_JOINED = 12  # subjects of one list; the bound keeps the check linear
@@ -48,21 +48,6 @@ _SINCE = ("since", "depuis", "desde", "dalle", "自", "منذ")
 _AFTER_A_NAME = (["s"], ["is"], ["has"], ["account"])
 
 
-class Facet(Enum):
-    """A kind of subject."""
-
-    ACCOUNT = auto()
-    SYMBOL = auto()
-    EVENT = auto()
-    TITLE = auto()
-    SIDE = auto()
-    LENGTH = auto()  # of an indicator
-    TIMEFRAME = auto()
-    TIME = auto()
-    PLACE = auto()  # a price or strike
-    STRANGER = auto()  # a proper name that is not known, and so may be any symbol or account
-
-
 class Token(Struct, frozen=True):
     """`kind` is "number", "term", "word" (an unknown one), a mark, or a class of grammar."""
 
@@ -71,6 +56,11 @@ class Token(Struct, frozen=True):
     mentions: tuple[tuple[Facet, Words], ...] = ()  # each of a subject that has all these words
     number: Number | None = None
     text: str = ""
+
+    @property
+    def weight(self) -> float:
+        """A Chinese character is about half a word."""
+        return 0.5 if self.text >= "\u3400" else 1
 
 
 class _Node(Struct):
@@ -82,8 +72,8 @@ def term(*words: str, of: tuple[Facet, *tuple[str, ...]] | None = None) -> Token
     return Token("term", frozenset(words), ((of[0], frozenset(of[1:])),) if of else ())
 
 
-_STRANGER = term(of=(Facet.STRANGER,)).mentions
-_UNKNOWN_ACCOUNT = term(of=(Facet.ACCOUNT, "unknown"))
+# A proper name that is not known, and so may be any symbol or account.
+_STRANGER = Token("word", mentions=(("stranger", NOTHING),))
 
 
 @lru_cache(maxsize=8192)
@@ -96,6 +86,11 @@ def things(words: Words) -> Words:
 def settings(words: Words) -> Words:
     """A range, such as "09:30-09:45", and a date, such as "8th", are settings too."""
     return frozenset(it for it in words if it in SETTINGS or it[0].isdigit())
+
+
+def content(words: Words) -> Words:
+    """Those that are enough for a name."""
+    return (words - HINTS - settings(words)) | (words & {"position", "order", "trade", "prior"})
 
 
 def words_of(tokens: Iterable[Token]) -> Words:
@@ -136,7 +131,11 @@ def _spellings(word: str) -> tuple[str, ...]:
         for form in forms
         for length in range(min(len(form), LONGEST_STEM), SHORTEST_STEM - 1, -1)
     )
-    return (*[word] * (word.isupper() or word == "è"), *forms, *stems)  # "is", not "and"
+    return (*[word] * _is_exact(word), *forms, *stems)
+
+
+def _is_exact(word: str) -> bool:
+    return word.isupper() or word == "è"  # "is", not "and"
 
 
 def _add(tree: _Node, words: Iterable[str], token: Token) -> None:
@@ -151,13 +150,11 @@ def _entry(table: str, key: str) -> Token:
         case "grammar":
             return Token("link" if key == "is" else key, frozenset(words) & _MOODS)
         case "accounts" | "events" | "timeframes":
-            return term(of=(Facet[table[:-1].upper()], key))
+            return term(of=(table[:-1], key))
         case "markets":
-            return term(of=(Facet.SYMBOL, market_of(key) if key.isupper() else key))
-        case _ if words[-1] in ("long", "short"):
-            return term(*words[:-1], of=(Facet.SIDE, words[-1]))
-        case _ if words[-1] == "latest":
-            return term(*words[:-1], of=(Facet.TIME, "latest"))
+            return term(of=("symbol", market_of(key) if key.isupper() else key))
+        case _ if facet := {"long": "side", "short": "side", "latest": "time"}.get(words[-1]):
+            return term(*words[:-1], of=(facet, words[-1]))
     return term(*words)
 
 
@@ -165,13 +162,11 @@ def _entry(table: str, key: str) -> Token:
 def _common() -> _Node:
     tree = _Node()
     for symbol in (*POINT_VALUES, *FUTURES_OF):
-        _add(tree, [symbol], term(of=(Facet.SYMBOL, product_of(symbol))))
+        _add(tree, [symbol], term(of=("symbol", product_of(symbol))))
     for table, entries in VOCABULARY.items():
         for key, phrases in entries.items():
             for phrase in phrases.split(","):
-                words = (
-                    it if it.isupper() or it == "è" else fold(it) for it in _WORD.findall(phrase)
-                )
+                words = (it if _is_exact(it) else fold(it) for it in _WORD.findall(phrase))
                 _add(tree, words, _entry(table, key))
     return tree
 
@@ -194,7 +189,7 @@ class Lexicon:
     def is_new(self, word: str) -> bool:
         """Whether it means nothing yet, or only some account."""
         tokens = self.read(word)
-        return all(it.kind == "word" or Facet.ACCOUNT in dict(it.mentions) for it in tokens)
+        return all(it.kind == "word" or "account" in dict(it.mentions) for it in tokens)
 
     def read(self, text: str, *, dot_groups: bool = False) -> list[Token]:
         text, lower = text.translate(PLAIN), text.translate(PLAIN).lower()
@@ -224,25 +219,23 @@ class Lexicon:
         if found["time"]:
             hour = int(digits[0]) % 12 + 12 if text.endswith("pm") else int(digits[0])
             clock = f"{hour:02}:{digits[1]}"
-            return [Token("term", NOTHING, term(of=(Facet.TIME, clock)).mentions, text=clock)]
+            return [structs.replace(term(of=("time", clock)), text=clock)]
         if found["date"]:
             return [term(f"{int(_DIGITS.findall(found['date'])[-1])}th")]
         if found["timeframe"]:
-            return [term(of=(Facet.TIMEFRAME, *minutes_in(text)))]
+            return [term(of=("timeframe", *minutes_in(text)))]
         if found["duration"] and _FIRST.search(found.string[max(at - 9, 0) : at]):
             return [term(f"{digits[0]}min")]
         if found["indicator"]:
             name = re.findall("[a-z]+", text)[-1]
             words = self._longest([name.upper()], 0)[0].words or {name}
-            return [term(*words, of=(Facet.LENGTH, digits[0]))]
+            return [term(*words, of=("length", digits[0]))]
         if found["days"] or found["weeks"]:
-            return [term("days" if found["days"] else "week", of=(Facet.LENGTH, digits[0]))]
+            return [term("days" if found["days"] else "week", of=("length", digits[0]))]
         if found["code"]:
             named = self._longest([root(found[0])], 0)[0]
-            is_symbol = any(facet == Facet.SYMBOL for facet, _ in named.mentions)
-            if is_symbol or len(text) < 5:
-                return [named if is_symbol else Token("word", mentions=_STRANGER, text=found[0])]
-            return [_UNKNOWN_ACCOUNT]
+            unknown = term(of=("account", "unknown")) if len(text) > 4 else _STRANGER
+            return [named if "symbol" in dict(named.mentions) else unknown]
         return list(self._words(found["index"], 0, len(found["index"]))) if found["index"] else []
 
     def _words(self, text: str, start: int, end: int) -> Iterator[Token]:
@@ -262,7 +255,7 @@ class Lexicon:
                 is_first = words[index - 1] in ".:!?" if index else not start
                 after = words[index + 1 : index + 2]
                 if word.isupper() or not is_first or after in _AFTER_A_NAME:
-                    token = Token("word", mentions=_STRANGER, text=word)
+                    token = _STRANGER
             yield token if token.kind == "term" else structs.replace(token, text=word)
             index += length or 1
 
@@ -295,33 +288,26 @@ def _joined(tokens: list[Token]) -> list[Token]:
         last = found[-2] if is_parted else beside
         facet = token.mentions[0][0] if token.mentions else None
         is_alike = last.mentions and last.mentions[0][0] == facet
-        if facet == Facet.TIME and token.text:
+        if facet == "time" and token.text:
             if is_alike and is_parted and last.text:
                 span = f"{last.text}-{token.text}"
-                token = term(span, of=(Facet.TIME, span))
+                token = term(span, of=("time", span))
                 del found[-2:]
             elif beside.text.lower() in _SINCE:
                 token = term(f"{token.text}-")
-            elif any(it[0].isdigit() for it in beside.words):  # the date is only the time's
-                found.pop()
-        elif is_alike and facet in (Facet.ACCOUNT, Facet.EVENT, Facet.SYMBOL):
+        elif is_alike and facet in ("account", "event", "symbol"):
             words = last.mentions[-1][1] | (token.mentions[0][1] - {"all"})  # "Apex accounts"
-            is_one = facet != Facet.SYMBOL or words & {"future", "index"}
+            is_one = facet != "symbol" or words & {"future", "index"}
             if beside.kind == "joint":
                 token = Token("term", mentions=last.mentions[-MAX_JOINED:] + token.mentions)
                 del found[-2:]
             elif is_one and (not is_parted or beside.text in ("-", "de", "di")):
                 found[-1 - is_parted :] = []
                 token = Token("term", mentions=(*last.mentions[:-1], (facet, words)))
-        elif facet == Facet.SYMBOL and beside.number and beside.number.is_bare:  # "2 ES at 9"
+        elif facet == "symbol" and beside.number and beside.number.is_bare:  # "2 ES at 9"
             of_an_order = words_of(found[-6:]) & {"buy", "sell", "order", "limit", "bid"}
             token = Token("term", of_an_order or frozenset({"position"}), token.mentions)
-        elif (
-            token.number
-            and beside.text in ALONE
-            and found[-2].kind == "comma"
-            and not beside.kind == "toward"
-        ):
+        elif token.number and beside.text in ALONE and found[-2].kind == "comma":
             found[-1] = term(ALONE[beside.text])
         found.append(token)
     return found[2:]
