@@ -15,7 +15,6 @@ from aggregator.modules.figure import Trait
 MAX_TERMS = 100
 MAX_NEAR = 8  # terms of a ratio; with more, any percentage would be found
 
-
 Operation = Literal["sum", "difference", "ratio", "product"]
 _SYMBOLS = {"sum": "+", "difference": "−", "ratio": "÷", "product": "×"}
 _size = attrgetter("size")

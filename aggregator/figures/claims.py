@@ -1,7 +1,7 @@
 """Step one: an answer's figures as claims. Nothing here knows what the snapshot holds."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from itertools import groupby, takewhile
 from typing import NamedTuple
@@ -11,26 +11,13 @@ from msgspec import Struct, structs
 from aggregator.figures import naming
 from aggregator.figures.drawings import Path, drawn
 from aggregator.figures.layout import Passage, passages
-from aggregator.figures.naming import EXTREMES, REACH, Name, Phrase
+from aggregator.figures.naming import EXTREMES, REACH, Name, Phrase, Sentence
 from aggregator.figures.numbers import Number, scale_in
-from aggregator.figures.words import (
-    ALONE,
-    NOTHING,
-    SIGNS,
-    Facet,
-    Lexicon,
-    Token,
-    Words,
-    content,
-    settings,
-    term,
-    things,
-    words_of,
-)
+from aggregator.figures.vocabulary import NOTHING, SIGNS, Words, content, settings, things
+from aggregator.figures.words import ALONE, Lexicon, Token, term, words_of
 
 MAX_REMEMBERED = 12  # subjects of earlier sentences
 MAX_TITLE = 16  # tokens of a line that governs what is under it
-
 
 _DOT_GROUPS = re.compile(r"\b(?:el|los|del|en|está|il|di|è|della)\b|\d\.\d{3},\d", re.IGNORECASE)
 
@@ -38,23 +25,21 @@ _BY = ("by", "de", "di", "на", "了")
 # These say what the rest of their sentence is about; other words, only the rest of their clause.
 _LASTING = frozenset({"position", "held", "trades", "bar", "option", "yours", "total", "now"})
 _TENSES = frozenset({"is", "then"})
-_DONE = frozenset({"done"})  # of a trade whose exit is told
 _CASES = frozenset({"stop", "target"})
 
-Sentence = Sequence[Token]
 Scope = IntEnum("Scope", "CLAUSE ROW SENTENCE HEADING EARLIER")  # how near a subject was mentioned
 
 
 class Mentioned(NamedTuple):
     scope: Scope
-    nearest: list[Words]  # one subject, or several that were named together
+    nearest: Words
     any_of: list[Words]  # all that this scope has
 
 
 class Claim(Struct):
     number: Number
     names: list[Name]  # the likeliest first
-    subjects: dict[Facet, Mentioned]
+    subjects: dict[str, Mentioned]
     setting: Words  # such as "yesterday" or "the plan", where that governs the figure
     context: Words  # from its clause, condition and headings. These complete a name, but make none
     asked: Words  # the nearest setting before it, which holds only for what was looked up
@@ -71,12 +56,7 @@ class Claim(Struct):
     def words(self) -> Words:
         return self.context | (self.names[0].words if self.names else NOTHING)
 
-    @property
-    def telling(self) -> Words:
-        """The words of its context that count as much as its name's."""
-        return self.context & ({"done", "stop"} if self.is_supposed else {"done"})
-
-    def mentions(self, facet: Facet, within: int) -> bool:
+    def mentions(self, facet: str, within: int) -> bool:
         return facet in self.subjects and self.subjects[facet].scope <= within
 
 
@@ -133,13 +113,12 @@ class Reader:
         number, own = tokens[at].number, left.words | right.words
         assert number is not None
         start, end = part.places[number.start], part.places[number.end - 1] + 1
-        number = structs.replace(number, start=start, end=end, readings=[*number.readings])
-        if frame.power:
-            number.may_be_scaled(frame.power)
+        number = structs.replace(number, start=start, end=end)
+        number.may_be_scaled(frame.power)
         leading, following = tokens[max(at - REACH, 0) : at], tokens[at + 1 : at + REACH]
         near, titles = [*leading, *following], NOTHING.union(*frame.titles)
         subjects = [(Scope.CLAUSE, it) for it in (*right.subjects, *left.subjects)]
-        subjects += [(Scope.SENTENCE, it) for it in (*reversed(leading), _places(near))]
+        subjects += [(Scope.SENTENCE, it) for it in (*reversed(leading), *_places(near))]
         subjects += [*frame.subjects, *((Scope.EARLIER, it) for it in self._earlier)]
         header = frame.header.words if frame.header else NOTHING
         setting = _setting(own | header, leading, frame.titles)
@@ -148,8 +127,7 @@ class Reader:
         tense = next(filter(None, (it.words & _TENSES for it in reversed(leading))), NOTHING)
         if is_supposed or (self._case & self._asked and tense != {"is"} and not part.column):
             case |= self._case  # of an earlier "if the stop fills"
-        context = (_clause(leading) | case | titles) - {"is"} | tense
-        context |= _DONE if "exit" in words_of(near) else NOTHING
+        context = (_clause(leading) | case | titles) - {"is"} | tense | (words_of(near) & {"done"})
         is_live = not setting and ("session" in own | header or "now" in own | context)
         beside = [it for it in leading if it.kind != "hedge" and it.text not in _BY][-1:]
         is_change = "move" in words_of(beside)
@@ -194,20 +172,16 @@ class Reader:
         top, labels = self._label(column), [self._label(it) for it in row] or [Phrase()]
         side = next((it for it in labels if content(it.words)), labels[0])
         words = side.words | top.words
-        if not content(words) - {"position"}:
-            words = (
-                words - {"price"} | {"role"}
-                if side.gap or top.gap
-                else words | content(frame.topic)
-            )
+        if not content(words) - {"position"}:  # an unknown label is the name, or else the title is
+            words = words - {"price"} | ({"role"} if side.gap or top.gap else content(frame.topic))
         frame.header = Phrase(words, is_firm=top.gap <= bool(top.words) and side.is_firm)
-        exits = (_DONE for it in row if it.column and "exit" in self._label(it.column).words)
-        frame.titles[:0] = [words - things(words), *exits]
+        columns = NOTHING.union(*(self._label(it.column).words for it in row if it.column))
+        frame.titles.insert(0, words - things(words) | (columns & {"done"}))
         cells = [self._sentences(it)[0] for it in (column, *row)]
         short = [token for it in cells if len(it) <= MAX_TITLE for token in it]
         if labels[0].gap and not labels[0].words:
             short.append(term(of=("stranger",)))  # it may be a symbol or an account
-        frame.subjects += [(Scope.ROW, it) for it in (*short, _places(short))]
+        frame.subjects += [(Scope.ROW, it) for it in (*short, *_places(short))]
 
     def _label(self, cell: Passage) -> Phrase:
         tokens = self._sentences(cell)[0][:MAX_TITLE]
@@ -221,12 +195,11 @@ class Reader:
         return label
 
 
-def _nearest(subjects: Iterable[tuple[Scope, Token]]) -> dict[Facet, Mentioned]:
-    found: dict[Facet, Mentioned] = {}
+def _nearest(subjects: Iterable[tuple[Scope, Token]]) -> dict[str, Mentioned]:
+    found: dict[str, Mentioned] = {}
     for scope, token in sorted(subjects, key=lambda it: it[0]):
-        for facet, words in token.mentions:
-            together = [its for other, its in token.mentions if other == facet]
-            first = found.setdefault(facet, Mentioned(scope, together, []))
+        for facet, words in token.mentions.items():
+            first = found.setdefault(facet, Mentioned(scope, words, []))
             if first.scope == scope:
                 first.any_of.append(words)
     return found
@@ -236,14 +209,14 @@ def _lasting(sentence: Sentence) -> list[Token]:
     """Its subjects that later sentences may take for granted, the last first. Not "9 in ES"."""
     facets, kinds = {"account", "symbol", "event"}, [it.kind for it in sentence]
     facets |= {"time"} if "trade" in words_of(sentence) else set()  # "the 14:00 trade"
-    found = (at for at, it in enumerate(sentence) if facets & dict(it.mentions).keys())
+    found = (at for at, it in enumerate(sentence) if facets & it.mentions.keys())
     return [sentence[at] for at in found if kinds[at - 2 : at] != ["number", "link"]][::-1]
 
 
-def _places(tokens: Sentence) -> Token:
+def _places(tokens: Sentence) -> list[Token]:
     """The other figures nearby, one of which may tell a strike or a trade from the rest."""
     sizes = (it.number.size for it in tokens if it.number and not it.number.is_bare)
-    return Token("term", mentions=tuple(("place", frozenset([str(it)])) for it in sizes))
+    return [term(of=("place", str(it))) for it in sizes]
 
 
 def _setting(own: Words, leading: Sentence, titles: list[Words]) -> Words:
@@ -268,11 +241,8 @@ def _setting(own: Words, leading: Sentence, titles: list[Words]) -> Words:
 def _asked(setting: Words, *further: Words) -> Words:
     """After "Friday?", "in London" is Friday's. After "London, and yesterday?", it is today's."""
     found = next(filter(None, map(settings, further[bool(setting) :])), NOTHING)
-    return (
-        found
-        if not setting or all(it.endswith(("day", "prior", "week")) for it in found)
-        else NOTHING
-    )
+    is_a_day = all(it.endswith(("day", "prior", "week")) for it in found)
+    return found if is_a_day or not setting else NOTHING
 
 
 def _clause(leading: Sentence) -> Words:

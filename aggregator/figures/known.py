@@ -10,21 +10,8 @@ from msgspec import Struct
 
 from aggregator.figures import ranges
 from aggregator.figures.numbers import Number, numbers_in
-from aggregator.figures.words import (
-    HINTS,
-    NOTHING,
-    SIGNS,
-    VOCABULARY,
-    Facet,
-    Lexicon,
-    Words,
-    market_of,
-    minutes_in,
-    product_of,
-    term,
-    things,
-    words_of,
-)
+from aggregator.figures.vocabulary import HINTS, NOTHING, SIGNS, VOCABULARY, Words, things
+from aggregator.figures.words import Lexicon, market_of, minutes_in, product_of, term, words_of
 from aggregator.markets.point_values import POINT_VALUES
 from aggregator.modules.facts import Subject, Written
 from aggregator.modules.figure import Trait
@@ -43,8 +30,7 @@ KINDS = {
 ALL = frozenset({"all"})  # the account of a sum
 _KIND_OF = {"price": "price", "points": "points", "fraction": "%", "money": "money", "": ""}
 _OPPOSITES = {"call": "put", "put": "call", "buy": "sell", "sell": "buy"}
-_OF_A_FIRM = {"first {}": "01", "second {}": "02", "lead {}": "lead", "main {}": "lead"}
-_OF_A_FIRM |= {"{} copy": "copy"}
+_OF_A_FIRM = {"first {}": "01", "second {}": "02", "main {}": "lead", "{} copy": "copy"}
 _COMMON_THINGS = frozenset(word for key in VOCABULARY["things"] for word in key.split())
 
 
@@ -58,7 +44,7 @@ class Known(Struct, eq=False):
     names: tuple[Words, ...] = ()
     loosely: tuple[Words, ...] = ()
     words: Words = NOTHING  # all that its name may hold
-    subjects: dict[Facet, Words] = {}
+    subjects: dict[str, Words] = {}
     ranges: tuple[Words, ...] = ()  # a lookup's: it counts only where one of these is said
     present: Words = NOTHING  # settings that are no other time than its own, such as today's date
     level: float = 0  # of a distance
@@ -119,7 +105,7 @@ class Namer:
             records[it.fact.topic, it.subject._replace(bound=0), it.item.which].append(it)
             if it.figure.has(Trait.TIMEFRAME) or it.figure.has(Trait.PERIOD):
                 topics[it.fact.topic].append(it)
-        found, widest = [], max((ranges.length(it.subject) for it in written), default=0)
+        found = []
         for (topic, subject, _), record in records.items():
             moments = [subject.end] if subject.end and not subject.start else []
             for known in (known for it in record for known in self._numbers(it)):
@@ -128,7 +114,7 @@ class Namer:
                     self._name(known, record)
                     self._place(known, record, moments)
                     self._add_what_its_topic_says(known, topics[topic])
-                if known.ranges and ranges.length(subject) == widest and not moments:
+                if known.ranges and subject.period == written[0].subject.period and not moments:
                     known.ranges += (ranges.ASKED,)
                 found.append(known)
         return found
@@ -160,15 +146,15 @@ class Namer:
             known.names = tuple(name | {"distance"} for name in known.names)
             known.loosely = ()
         known.ranges = self._ranges(it.subject)
+        if known.ranges and it.item.times:  # a bar or trade is known by its time, on any day
+            known.ranges += (frozenset({"time"}),)
         known.words = known.words.union(*known.names, *known.loosely, *known.ranges)
         if known.words & {"high", "low"}:
             known.words |= {"range"}
 
     def _name_by_label(self, known: Known, label: str) -> None:
         """Every word of the label is needed, but for those in brackets."""
-        if found := re.fullmatch(r"(.+?) ?\(([^\d()][^()]*)\)", label):
-            label, known.words = found[1], self._label(found[2])[0]
-        words, subjects = self._label(label)
+        words, subjects = self._label(re.sub(r"(?<=\w) ?\([^\d()][^()]*\)$", "", label))
         known.subjects |= subjects
         name = words - HINTS or words or frozenset({"symbol"})
         # Someone typed it in. Unless they are said to have, its name means the live figure.
@@ -179,7 +165,7 @@ class Namer:
         if name in ({"sma"}, {"ema"}):  # "the 50-day"
             known.loosely = (frozenset({"days"}),)
 
-    def _learnt(self, label: str) -> tuple[Words, dict[Facet, Words]]:
+    def _learnt(self, label: str) -> tuple[Words, dict[str, Words]]:
         tokens = self._lexicon.read(label)
         if re.search(r"(?<!\w)\d", label) and not any(it.mentions for it in tokens if it.words):
             self._lexicon.learn(label, term(f"'{label.lower()}'"))
@@ -190,11 +176,11 @@ class Namer:
                     if self._lexicon.is_new(form):
                         self._lexicon.learn(form, term(f"'{stem}'"))
         tokens = self._lexicon.read(label)
-        subjects = {facet: words for it in tokens for facet, words in it.mentions}
+        subjects = {facet: words for it in tokens for facet, words in it.mentions.items()}
         ways = {f"'{it.kind}'" for it in tokens if it.kind in ("above", "below")}
         return words_of(tokens) - SIGNS | ways, subjects
 
-    def _of_subject(self, subject: Subject, key: str) -> dict[Facet, Words]:
+    def _of_subject(self, subject: Subject, key: str) -> dict[str, Words]:
         found = {}
         if subject.account is not None:
             found["account"] = self._account(subject.account or key, key)
@@ -208,14 +194,13 @@ class Namer:
             for it in self._lexicon.read(title):
                 if it.kind == "word" and (len(it.text) > 3 or it.text.isupper()):
                     self._lexicon.learn(it.text, term(of=(facet, it.text.lower())))
-            said = (it for token in self._lexicon.read(title) for it in token.mentions)
-            if title:
-                found[facet] = NOTHING.union(*(words for its, words in said if its == facet))
+            if tokens := self._lexicon.read(title):
+                found[facet] = NOTHING.union(*(it.mentions.get(facet, ()) for it in tokens))
         return found
 
     def _account(self, name: str, key: str) -> Words:
         """APEX-1111-02 is also "Apex", "Apex 02", "the second Apex" and "-02"."""
-        if any(("account", ALL) in it.mentions for it in self._lexicon.read(name)):
+        if any(it.mentions.get("account") == ALL for it in self._lexicon.read(name)):
             return ALL  # "3 accounts"
         parts = re.findall(r"[^\W_]+", name.lower())
         parts += re.findall(r"^[a-z]{3,}(?=\d)", name.lower())  # Sim101 is "the sim"

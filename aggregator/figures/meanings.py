@@ -12,7 +12,8 @@ from aggregator.figures.claims import Claim, Scope
 from aggregator.figures.known import ALL, Known
 from aggregator.figures.naming import PRICE, Name
 from aggregator.figures.ranges import ASKED
-from aggregator.figures.words import HINTS, NOTHING, ROLES, Words, market_of, settings, things
+from aggregator.figures.vocabulary import HINTS, NOTHING, Words, settings, things
+from aggregator.figures.words import market_of
 from aggregator.markets.point_values import POINT_VALUES
 from aggregator.modules.figure import Trait
 
@@ -31,6 +32,7 @@ SUBJECTS = {
 }
 _FILLERS = frozenset({"symbol", "event", "total", "yours", "price", "contracts", "order", "option"})
 _PARTS = frozenset({"cash", "overnight", "london", "asia"})
+_ROLES = frozenset({"lead", "copy"})  # which of two leads is not known, so either may be meant
 _THEIRS = frozenset({"yours", "account", "position", "trade", "realised", "unrealised"})
 
 
@@ -53,16 +55,13 @@ class Facts:
 
     def meaning(self, claim: Claim) -> Meaning:
         """Where the words leave it open, it may also be of the range that was looked up."""
-        plain = self._meaning(claim)
-        if any(it.ranges for it in plain.facts) or (plain.facts and claim.words & {"is", "now"}):
+        plain, is_present = self._meaning(claim), claim.words & {"is", "now"}
+        if not self._has_ranges or any(it.ranges or is_present for it in plain.facts):
             return plain
         asked = (claim.around & _PARTS) | (NOTHING if "session" in claim.words else ASKED)
-        other = self._meaning(structs.replace(claim, asked=asked)) if self._has_ranges else plain
-        rivals = [
-            it
-            for it in other.facts
-            if it.ranges and (it.written.subject.expiry or "is" not in claim.words)
-        ]
+        other = self._meaning(structs.replace(claim, asked=asked))
+        rivals = [it for it in other.facts if it.ranges]
+        rivals = [it for it in rivals if it.written.subject.expiry or not is_present]  # not over
         return other._replace(facts=plain.facts + rivals) if rivals else plain
 
     def _meaning(self, claim: Claim) -> Meaning:
@@ -78,7 +77,7 @@ class Facts:
                 fits = {it: by for it, its in names if (by := _called(claim, it, its, own, said))}
                 if fullest := _fullest(claim, fits, own):
                     facts = self._of_subject(claim, fullest)
-                    called = NOTHING.union(*(fits[it] for it in facts)) & (own | claim.telling)
+                    called = NOTHING.union(*(fits[it] for it in facts)) & _telling(claim, own)
                     return Meaning(name, facts, is_plain and name.is_firm, called - _FILLERS)
         return Meaning(Name(NOTHING), [])
 
@@ -86,14 +85,12 @@ class Facts:
         """What else a fair reader might take it for. These only stand against a contradiction."""
         own = _own(claim, meaning.name)
         said = own | claim.around | _stand_ins(claim, Scope.EARLIER)
-        is_range_sure = all(it.ranges for it in meaning.facts) and (
-            claim.setting or not said & {"now", "session"}
-        )
+        is_range_sure = claim.setting or not said & {"now", "session"}
+        is_range_sure = is_range_sure and all(it.ranges for it in meaning.facts)
         for it in self._possible(claim, own):
             called = _called(claim, it, (*it.names, *it.loosely), own, said)
-            is_less = (
-                called & (own | claim.telling)
-            ) - _FILLERS < meaning.called or meaning.called - HINTS - called
+            telling = (called & _telling(claim, own)) - _FILLERS
+            is_less = telling < meaning.called or meaning.called - HINTS - called
             is_then = settings(own) <= it.words | it.present
             if it.ranges or is_range_sure:
                 is_then = bool(it.ranges) and _is_in_setting(claim, own, it)
@@ -125,17 +122,18 @@ class Facts:
         mentioned = [it for it in SUBJECTS if claim.mentions(it, SUBJECTS[it][0])]
         is_picked = False
         for facet in sorted(mentioned, key=lambda it: (it == "place", claim.subjects[it].scope)):
-            scope, nearest, _ = claim.subjects[facet]
+            scope, nearest, any_of = claim.subjects[facet]
             having = [it for it in facts if facet in it.subjects]
-            kept = [it for words in nearest for it in _about(having, facet, words, scope)]
+            said = any_of if facet == "place" else [nearest]
+            kept = [it for words in said for it in _about(having, facet, words, scope)]
             must_fit = scope <= SUBJECTS[facet][1]
             if facet == "symbol":
-                must_fit |= not nearest[0] - {"future", "index"} <= self._symbols  # not one of ours
+                must_fit |= not nearest - {"future", "index"} <= self._symbols  # not one of ours
                 is_picked = bool(kept)
             elif is_picked and scope == Scope.EARLIER and {"yours", "position"} <= claim.words:
-                must_fit = "unknown" in nearest[0]  # "your ES long", after another account
+                must_fit = "unknown" in nearest  # "your ES long", after another account
             if kept or must_fit:
-                facts = list(dict.fromkeys(kept)) or [it for it in facts if it not in having]
+                facts = kept or [it for it in facts if it not in having]
         facts = [it for it in facts if (it.kind == "%") == (claim.number.unit == "%")] or facts
         if not is_picked:  # the account's before a position's, an index's level as it is
             facts = [it for it in facts if "symbol" not in it.subjects] or facts
@@ -151,6 +149,11 @@ def _own(claim: Claim, name: Name) -> Words:
     if is_theirs and claim.is_change and not things(own):
         own |= {"pnl"}  # "you are up $290"
     return own
+
+
+def _telling(claim: Claim, own: Words) -> Words:
+    """The words that leave no doubt of which figure is meant."""
+    return own | (claim.context & ({"done", "stop"} if claim.is_supposed else {"done"}))
 
 
 def _stand_ins(claim: Claim, within: Scope) -> Words:
@@ -176,8 +179,6 @@ def _is_in_setting(claim: Claim, own: Words, known: Known) -> bool:
     other = (claim.setting | settings(own)) - known.words - known.present
     if not (known.has(Trait.RUNNING) and known.is_live):
         other -= {"earlier"}
-    if known.level or known.has(Trait.LAST):  # "since 10:00" changes neither
-        other = frozenset(it for it in other if not it.endswith("-"))
     if known.ranges or known.has(Trait.RUNNING) or known.has(Trait.ENDS_WITH_SESSION):
         return not other
     return not other & (own & {"prior", "week", "month"} | {"plan"})
@@ -224,6 +225,6 @@ def may_be_of(claim: Claim, known: Known, within: int) -> bool:
             if any(_is_akin(it, known, is_loose=is_loose) for it in said):
                 continue
         is_of_all = its == ALL and scope == Scope.EARLIER
-        if not (is_of_all or any(words - ROLES <= its for words in said)):
+        if not (is_of_all or any(words - _ROLES <= its for words in said)):
             return False
     return True

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from aggregator.figures.numbers import Number
-from aggregator.figures.words import NOTHING, SIGNS, Token, Words, content, settings, things
+from aggregator.figures.vocabulary import NOTHING, SIGNS, Words, content, settings, things
+from aggregator.figures.words import Token
 
 REACH = 48  # tokens searched around a figure; the bound keeps the check linear
 MAX_GAP = 5  # unknown words between a figure and its name
@@ -41,16 +42,17 @@ class Name(NamedTuple):
     is_borrowed: bool = False  # from the figure before
 
 
+Sentence = Sequence[Token]
 Named = tuple[int, Phrase, Phrase, list[Name]]  # a figure's place, its two sides, and its names
 
 
-def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Iterator[Named]:
+def named(tokens: Sentence, header: Phrase | None, topic: Words) -> Iterator[Named]:
     """`header` is the figures' row and column, and `topic` the thing that was last spoken of."""
     numbers = {at: it.number for at, it in enumerate(tokens) if it.number}
     lefts = {at: before(tokens, at) for at in numbers}
     row, earlier = header.words if header else NOTHING, NOTHING
     for first, second in pairwise(numbers):
-        _pair(tokens, lefts, first, second, row, numbers[first].size <= numbers[second].size)
+        _pair(tokens, lefts, first, second, row)
     for at, left in lefts.items():
         number, right, beside = numbers[at], after(tokens, at), tokens[at - 1]
         if right.stop == "number":  # its words may be the next figure's
@@ -62,7 +64,7 @@ def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Itera
             right.is_firm &= beside.text != "-"
             left.is_firm &= bool(things(lefts[left.edge].words) or "position" in left.words)
             left.is_firm &= beside.kind != "open"
-            left.words = NOTHING if things(right.words) else left.words
+            left.words = NOTHING if things(right.words) and beside.kind != "term" else left.words
         own, last = left.words | right.words, thing_before(tokens, at)
         if not earlier or (last.words and not any(it.number for it in tokens[last.edge + 1 : at])):
             earlier = last.words
@@ -71,15 +73,13 @@ def named(tokens: Sequence[Token], header: Phrase | None, topic: Words) -> Itera
         is_measured = right.stop in COMPARISONS or (right.stop == "toward" and not things(own))
         names = distance + names if is_measured or "room" in own else names + distance
         if things(own | row) <= {"close"}:
-            names = _implied(number, beside.text, (own | row) - {"close"}, earlier, names)
+            names = _implied(number, beside.text, (own | row) - {"close"}, "exit" in earlier, names)
         yield at, left, right, names
         if things(own) - PRICE or (content(own) and not things(earlier)):
             earlier = own
 
 
-def _implied(
-    number: Number, word: str, own: Words, earlier: Words, names: list[Name]
-) -> list[Name]:
+def _implied(number: Number, word: str, own: Words, firm: bool, names: list[Name]) -> list[Name]:
     """Adds what a figure with no name of its own may be, by its unit and the word before it."""
     is_money, is_free = number.unit == "money", not content(own) - {"position", "trade", "prior"}
     likely = {
@@ -87,7 +87,7 @@ def _implied(
         "volume": word == "on" and not number.unit,  # "delta +163 on 18.2k"
         "prior": word == "after",  # "0.1% expected after 0.2%"
     }
-    first = [Name(own | {it}, "exit" in earlier) for it in likely if likely[it] and is_free]
+    first = [Name(own | {it}, firm) for it in likely if likely[it] and is_free]
     last = [Name(own | {"balance"})] if is_money and number.size > LEAST_BALANCE else []
     return [*first, *names, Name(frozenset({"place"})), *last]  # its trade's figures may name it
 
@@ -111,7 +111,7 @@ def _names(
         parts = (left.words, right.words) if things(left.words) and things(right.words) else ()
         yield from (Name(it | settings(own)) for it in (*parts, left.nearest) if it)
         return
-    is_led = "price" in own or any("symbol" in dict(it.mentions) for it in left.subjects)
+    is_led = "price" in own or any("symbol" in it.mentions for it in left.subjects)
     borrowed = earlier or (NOTHING if left.stop != "start" or left.gap or is_led else topic)
     if is_led and not (sides or right.subjects) and left.gap <= 2:  # "ES is at 9"
         yield Name(own, is_firm and not (borrowed or topic))
@@ -124,7 +124,7 @@ def _names(
 
 
 def _distance(
-    tokens: Sequence[Token], at: int, left: Phrase, right: Phrase, row: Words, earlier: Words
+    tokens: Sentence, at: int, left: Phrase, right: Phrase, row: Words, earlier: Words
 ) -> Iterator[Name]:
     """As in "7 below VWAP", "below VWAP by 7", "VWAP is 7 above the price" or "$9 to the floor"."""
 
@@ -154,9 +154,7 @@ def _distance(
         yield Name(name, bool(is_said) and left.is_firm, way, is_borrowed=not level(own, row))
 
 
-def _pair(
-    tokens: Sequence[Token], lefts: dict[int, Phrase], one: int, other: int, row: Words, rises: bool
-) -> None:
+def _pair(tokens: Sentence, lefts: dict[int, Phrase], one: int, other: int, row: Words) -> None:
     """Names the two ends in "the value area is 7 to 9", or in "from 7 to 9"."""
     left, kinds = lefts[one], {it.kind for it in tokens[one + 1 : other]}
     words = (left.words if things(left.words) else left.words | row) - _MOVES - {"last"}
@@ -164,7 +162,8 @@ def _pair(
     words |= {span for word, span in _OPENING_A_SPAN.items() if word in leading}
     is_span = words & SPANS or (settings(words) and not things(words))
     if is_span and kinds <= {"link", "toward", "joint"} and not words & EXTREMES:
-        ends, is_firm = ("low", "high") if rises else ("high", "low"), bool(words & SPANS)
+        one, other = sorted((one, other), key=lambda at: getattr(tokens[at].number, "size", 0))
+        ends, is_firm = ("low", "high"), bool(words & SPANS)
     elif kinds == {"toward"} and "from" in leading[-1:] and not things(words):
         ends, is_firm = ("beginning", "ending"), False
     else:
@@ -175,22 +174,21 @@ def _pair(
         lefts[at] = Phrase(words | {end}, left.subjects, is_firm=is_firm)
 
 
-def before(tokens: Sequence[Token], at: int) -> Phrase:
+def before(tokens: Sentence, at: int) -> Phrase:
     phrase = _walk(tokens, _leftwards(tokens, at), MAX_GAP, is_after=False)
     if phrase.stop == "comma" and not (phrase.words or phrase.gap):
         apposed = _walk(tokens, _leftwards(tokens, phrase.edge), 0, is_after=False)
-        if content(apposed.words) and all(
-            it.kind in ("comma", "close") for it in tokens[at + 1 : at + 2]
-        ):
+        is_aside = all(it.kind in ("comma", "close") for it in tokens[at + 1 : at + 2])
+        if is_aside and content(apposed.words):
             return apposed  # "the RSI, at 39, is low"
     return phrase
 
 
-def after(tokens: Sequence[Token], at: int, max_gap: int = 0) -> Phrase:
+def after(tokens: Sentence, at: int, max_gap: int = 0) -> Phrase:
     return _walk(tokens, range(at + 1, min(at + REACH, len(tokens))), max_gap, is_after=True)
 
 
-def thing_before(tokens: Sequence[Token], at: int) -> Phrase:
+def thing_before(tokens: Sentence, at: int) -> Phrase:
     """The nearest name of a thing to the left, whatever stands between."""
     for index in _leftwards(tokens, at):
         if things(tokens[index].words) - PRICE:
@@ -201,7 +199,7 @@ def thing_before(tokens: Sequence[Token], at: int) -> Phrase:
     return Phrase()
 
 
-def _leftwards(tokens: Sequence[Token], at: int) -> Iterator[int]:
+def _leftwards(tokens: Sentence, at: int) -> Iterator[int]:
     """Past any brackets."""
     depth = 0
     for index in range(at - 1, max(at - REACH, 0) - 1, -1):
@@ -211,7 +209,7 @@ def _leftwards(tokens: Sequence[Token], at: int) -> Iterator[int]:
         depth -= bool(depth) and tokens[index].kind == "open"
 
 
-def _walk(tokens: Sequence[Token], indexes: Iterable[int], max_gap: int, is_after: bool) -> Phrase:
+def _walk(tokens: Sentence, indexes: Iterable[int], max_gap: int, is_after: bool) -> Phrase:
     """Takes terms outwards from the figure, until its clause or the name ends."""
     phrase, beyond, was = Phrase(), 0.0, ""  # `beyond` counts unknown words past the name
     for index in indexes:
@@ -251,6 +249,6 @@ def _walk(tokens: Sequence[Token], indexes: Iterable[int], max_gap: int, is_afte
     return phrase
 
 
-def _holds_a_figure(tokens: Sequence[Token], bracket: int) -> bool:
+def _holds_a_figure(tokens: Sentence, bracket: int) -> bool:
     kinds = (it.kind for it in tokens[bracket : bracket + REACH] if it.kind in ("number", "close"))
     return next(kinds, "") == "number"

@@ -65,7 +65,7 @@ _NO_FIGURES = (
     rf"(?P<indicator>(?:{_INDICATOR})(?: ?\(\d{{1,3}}\)|[ -]?\d{{1,3}}(?![.,]?\d| \d{{3}}))"
     rf"|\d{{1,3}}(?:[ -](?:day|period|bar)|日)?[ -]?(?:{_INDICATOR})\b)",
     r"(?P<days>\d{2,3}(?:[ -]day|日| jours| d[ií]as| giorni|-дневн\w+| يوم\w*)(?: average)?)",
-    r"(?P<weeks>\d\d(?:[ -]week|周| semaines| semanas| settimane|-недельн\w+| أسبوع\w*))",
+    r"(?P<week>\d\d(?:[ -]week|周| semaines| semanas| settimane|-недельн\w+| أسبوع\w*))",
     r"(?P<timeframe>\d{1,3}(?-i:m\b|h\b)|\d{1,3}(?:-min\w*|-hour|-?минутн\w+|分钟(?=[图线K])))",
     rf"(?P<duration>\d{{1,3}}(?:[.,]\d\d?(?= ?h))?[ -]?(?:{_PERIOD}))(?![a-zà-ÿа-я'&])",
     r"\d\d(?:-delta|d\b| ?[Δδ]| delta(?= skew))|(?:(?<=skew )|(?<=skew [aà] ))25[ -]delta",
@@ -132,8 +132,8 @@ class Number(Struct):
         return self.readings[0].size
 
     def may_be_scaled(self, power: int) -> None:
-        self.readings += [_scaled(it, power) for it in self.readings]
-        self.is_bare = False
+        self.readings = self.readings + [_scaled(it, power) for it in self.readings if power]
+        self.is_bare &= not power
 
     def is_exactly(self, size: float) -> bool:
         return any(abs(it.size - size) <= size * 1e-12 for it in self.readings)
@@ -146,18 +146,11 @@ def scan(text: str, *, dot_groups: bool) -> Iterator[Number | re.Match[str]]:
         number = _number(token, dot_groups) if token["digits"] else None
         if number and last and token["sign"] == "-" and number.start == last.end:  # a range
             number.start, number.sign = token.end("sign"), 0
-        if number and last and _shares_scale(last, number):
-            last.may_be_scaled(number.power)
+        is_near = number and last and number.start - last.end <= len(" contre ")
+        if number and last and is_near and not (last.power or last.is_bare or last.unit == "%"):
+            last.may_be_scaled(number.power)  # "18.4 to 23.9 million"
         last = number
         yield number or token
-
-
-def _shares_scale(first: Number, second: Number) -> bool:
-    """As in "18.4 to 23.9 million"."""
-    is_near = second.start - first.end <= len(" contre ")
-    return (
-        bool(second.power) and is_near and not (first.power or first.is_bare or first.unit == "%")
-    )
 
 
 def scale_in(title: str) -> int:

@@ -3,7 +3,8 @@
 from datetime import MAXYEAR, MINYEAR, date, datetime, timedelta
 from itertools import product
 
-from aggregator.figures.words import NOTHING, Lexicon, Words, settings, words_of
+from aggregator.figures.vocabulary import NOTHING, Words, settings
+from aggregator.figures.words import Lexicon, words_of
 from aggregator.markets.hours import DAY, NEW_YORK, is_trade_date, trading_day
 from aggregator.modules.facts import Subject
 from aggregator.modules.writer import View
@@ -18,8 +19,7 @@ def ways(subject: Subject, view: View) -> tuple[Words, ...]:
     """One of these must be said for its figures to be meant. None, for the live session's."""
     start, end = subject.start, subject.end
     if subject.expiry:
-        is_today = subject.expiry == view.today
-        return _each(*dates(subject.expiry), *(["0dte"] if is_today else []))
+        return _each(*dates(subject.expiry), *(["0dte"] if subject.expiry == view.today else []))
     if end and not start:
         return _each("time", "earlier", "then")
     if not start:
@@ -33,13 +33,9 @@ def ways(subject: Subject, view: View) -> tuple[Words, ...]:
     hours += [named] if named else []
     if f"{start.astimezone(NEW_YORK):%H:%M}-{end.astimezone(NEW_YORK):%H:%M}" == "09:30-10:30":
         hours += _each("initial_balance")
-    if view.clock.at - end < _LATELY:
+    if view.clock.at - end < _LATELY:  # "since 10:00"
         hours += _each(*(f"{it}-" for it in clocks(start, view)))
     return tuple(day | its for day, its in product(days or [NOTHING], hours))
-
-
-def length(subject: Subject) -> float:
-    return (subject.end - subject.start).total_seconds() if subject.start and subject.end else 0
 
 
 def _days(first: date, last: date, view: View) -> tuple[Words, ...]:

@@ -14,7 +14,6 @@ from aggregator.figures.claims import Claim, Scope
 from aggregator.figures.known import Known
 from aggregator.figures.meanings import Facts, Meaning
 from aggregator.figures.naming import Name
-from aggregator.figures.words import things
 from aggregator.modules.basis import Verdict as Condition
 from aggregator.modules.facts import Fact
 from aggregator.modules.figure import Trait
@@ -161,7 +160,7 @@ class Judge:
 
 def _is_flipped(claim: Claim, meaning: Meaning) -> bool:
     """Whether only its sign can be wrong."""
-    is_named = things(meaning.called) and not meaning.name.direction
+    is_named = meaning.called and not (meaning.name.direction or claim.is_hedged)
     return bool(is_named) and any(_has_size(claim, it, is_named=True) for it in meaning.facts)
 
 
@@ -191,7 +190,7 @@ def _agrees(claim: Claim, name: Name, known: Known) -> bool | None:
         beyond = (claim.number.size - known.size) * (known.sign or 1)
         return None if beyond * known.written.subject.bound > 0 else False
     written, sides = claim.number.sign, claim.subjects.get("side")
-    side = 0 if not sides or sides.scope > Scope.ROW else 1 if "long" in sides.nearest[0] else -1
+    side = 0 if not sides or sides.scope > Scope.ROW else 1 if "long" in sides.nearest else -1
     if known.level and known.sign:
         return (name.direction or written) in (0, known.sign) or (False if name.direction else None)
     if known.has(Trait.SIGNED_SIZE):
@@ -210,29 +209,25 @@ def _is_in_doubt(claim: Claim, known: Known) -> bool:
     owners = known.subjects.keys() & {"account", "symbol"}
     beside = {facet for facet in claim.subjects if claim.mentions(facet, Scope.ROW)}
     is_running = known.has(Trait.RUNNING) and not known.ranges
-    can_change = known.words & {"pnl", "move", "distance"} or known.subjects.keys() & {
-        "event",
-        "title",
-    }
+    is_quoted = known.subjects.keys() & {"event", "title"}
     doubts = (
         # "AAPL is at 9", where we hold no AAPL.
         owners and beside & {"stranger", "account", "symbol"} == {"stranger"},
-        # "The NQ short is down $9" is not the account's P&L.
+        # "NQ is down $9" is not the account's P&L.
         owners == {"account"} and known.is_signed and beside & {"symbol", "side"},
         # "If you are stopped out, you have $9 left", where that is not known.
         known.words & {"room", "stop"} == {"room"} and (claim.is_supposed or "stop" in claim.words),
         # "At 09:00 the price was 9."
         is_running and "then" in claim.words and claim.mentions("time", Scope.SENTENCE),
         # That IV rose 11.6% does not say that it is 11.6%.
-        claim.is_change and not can_change,
+        claim.is_change and not (known.words & {"pnl", "move", "distance"} or is_quoted),
     )
     return any(doubts)
 
 
 def _is_a_proposal(claim: Claim) -> bool:
-    return (claim.is_supposed or "would" in claim.around) and bool(
-        claim.around & {"stop", "target", "entry", "risk", "pnl"}
-    )
+    is_supposed = claim.is_supposed or "would" in claim.around
+    return is_supposed and bool(claim.around & {"stop", "target", "entry", "risk", "pnl"})
 
 
 def _looks_back(claim: Claim) -> bool:

@@ -1,35 +1,22 @@
 """Turns text into tokens. Answers and figures' names are read with the same vocabulary."""
 
 import re
-import tomllib
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from importlib.resources import files
 
 from msgspec import Struct, structs
 
 from aggregator.figures.numbers import PLAIN, Number, scan
+from aggregator.figures.vocabulary import MOODS, NOTHING, VOCABULARY, Words
 from aggregator.markets.contracts import FUTURES_OF, underlying
 from aggregator.markets.likeness import full_size
 from aggregator.markets.point_values import POINT_VALUES
 from aggregator.markets.venues import root
 
-Words = frozenset[str]
-Facet = str  # a kind of subject; meanings.SUBJECTS lists them
-NOTHING: Words = frozenset()
-SHORTEST_STEM, LONGEST_STEM = 3, 16
-MAX_JOINED = 12  # subjects of one list; the bound keeps the check linear
-
-VOCABULARY = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
-_MOODS = frozenset({"is", "would"})
-HINTS = frozenset(word for key in VOCABULARY["hints"] for word in key.split()) | _MOODS
-SETTINGS = frozenset(word for key in VOCABULARY["settings"] for word in key.split())
-QUALIFIERS = frozenset(key.split()[0] for key in VOCABULARY["qualifiers"]) - {"ratio"}
-SIGNS = frozenset("+-")
+STEM_LENGTHS = range(16, 2, -1)
 # These are names only as a whole cell, or in ", in 9, out 7".
 ALONE = {"in": "entry", "out": "exit", "lead": "the lead", "copy": "the copy"}
-ROLES = frozenset({"lead", "copy"})  # of accounts that copy each other
 
 _CHINESE = "\u3400-\u9fff"
 _WORD = re.compile(
@@ -45,6 +32,7 @@ _DIGITS = re.compile(r"\d+")
 _FIRST = re.compile(r"(?:first|opening|last|past|prem\w+|prim\w+|первые|前) ?$", re.IGNORECASE)
 _ZONES = ("ET", "EST", "EDT", "CT", "CST", "CDT", "UTC")
 _SINCE = ("since", "depuis", "desde", "dalle", "自", "منذ")
+_STRANGER = {"stranger": NOTHING}  # an unknown proper name, which may be any symbol or account
 _AFTER_A_NAME = (["s"], ["is"], ["has"], ["account"])
 
 
@@ -53,7 +41,7 @@ class Token(Struct, frozen=True):
 
     kind: str
     words: Words = NOTHING
-    mentions: tuple[tuple[Facet, Words], ...] = ()  # each of a subject that has all these words
+    mentions: dict[str, Words] = {}  # by kind of subject, the words that it must have
     number: Number | None = None
     text: str = ""
 
@@ -68,29 +56,8 @@ class _Node(Struct):
     next: "dict[str, _Node]" = {}
 
 
-def term(*words: str, of: tuple[Facet, *tuple[str, ...]] | None = None) -> Token:
-    return Token("term", frozenset(words), ((of[0], frozenset(of[1:])),) if of else ())
-
-
-# A proper name that is not known, and so may be any symbol or account.
-_STRANGER = Token("word", mentions=(("stranger", NOTHING),))
-
-
-@lru_cache(maxsize=8192)
-def things(words: Words) -> Words:
-    """Those that say what a figure is, and do not only narrow it."""
-    return words - settings(words) - HINTS - QUALIFIERS
-
-
-@lru_cache(maxsize=8192)
-def settings(words: Words) -> Words:
-    """A range, such as "09:30-09:45", and a date, such as "8th", are settings too."""
-    return frozenset(it for it in words if it in SETTINGS or it[0].isdigit())
-
-
-def content(words: Words) -> Words:
-    """Those that are enough for a name."""
-    return (words - HINTS - settings(words)) | (words & {"position", "order", "trade", "prior"})
+def term(*words: str, of: tuple[str, ...] = ()) -> Token:
+    return Token("term", frozenset(words), {of[0]: frozenset(of[1:])} if of else {})
 
 
 def words_of(tokens: Iterable[Token]) -> Words:
@@ -123,19 +90,14 @@ def fold(word: str) -> str:
 def _spellings(word: str) -> tuple[str, ...]:
     """The keys under which a word may be listed, the closest first."""
     folded = fold(word)
-    forms = [folded]
-    if prefix := _ARABIC_PREFIX.match(folded)[0]:  # type: ignore[index]
-        forms += [folded[cut:] for cut in range(len(prefix), 0, -1) if len(folded) - cut > 1]
-    stems = (
-        f"{form[:length]}*"
-        for form in forms
-        for length in range(min(len(form), LONGEST_STEM), SHORTEST_STEM - 1, -1)
-    )
-    return (*[word] * _is_exact(word), *forms, *stems)
+    prefix = _ARABIC_PREFIX.match(folded)[0]  # type: ignore[index]
+    forms = [folded, *(folded[cut:] for cut in range(len(prefix), 0, -1) if len(folded) - cut > 1)]
+    stems = (f"{it[:length]}*" for it in forms for length in STEM_LENGTHS if length <= len(it))
+    return (_key(word), *forms, *stems)
 
 
-def _is_exact(word: str) -> bool:
-    return word.isupper() or word == "è"  # "is", not "and"
+def _key(word: str) -> str:
+    return word if word.isupper() or word == "è" else fold(word)  # "è" is "is", and "e" is "and"
 
 
 def _add(tree: _Node, words: Iterable[str], token: Token) -> None:
@@ -148,7 +110,7 @@ def _entry(table: str, key: str) -> Token:
     words = key.split()
     match table:
         case "grammar":
-            return Token("link" if key == "is" else key, frozenset(words) & _MOODS)
+            return Token("link" if key == "is" else key, frozenset(words) & MOODS)
         case "accounts" | "events" | "timeframes":
             return term(of=(table[:-1], key))
         case "markets":
@@ -166,8 +128,7 @@ def _common() -> _Node:
     for table, entries in VOCABULARY.items():
         for key, phrases in entries.items():
             for phrase in phrases.split(","):
-                words = (it if _is_exact(it) else fold(it) for it in _WORD.findall(phrase))
-                _add(tree, words, _entry(table, key))
+                _add(tree, map(_key, _WORD.findall(phrase)), _entry(table, key))
     return tree
 
 
@@ -188,8 +149,7 @@ class Lexicon:
 
     def is_new(self, word: str) -> bool:
         """Whether it means nothing yet, or only some account."""
-        tokens = self.read(word)
-        return all(it.kind == "word" or "account" in dict(it.mentions) for it in tokens)
+        return all(it.kind == "word" or "account" in it.mentions for it in self.read(word))
 
     def read(self, text: str, *, dot_groups: bool = False) -> list[Token]:
         text, lower = text.translate(PLAIN), text.translate(PLAIN).lower()
@@ -230,12 +190,13 @@ class Lexicon:
             name = re.findall("[a-z]+", text)[-1]
             words = self._longest([name.upper()], 0)[0].words or {name}
             return [term(*words, of=("length", digits[0]))]
-        if found["days"] or found["weeks"]:
-            return [term("days" if found["days"] else "week", of=("length", digits[0]))]
+        if found["days"] or found["week"]:
+            return [term(found.lastgroup or "", of=("length", digits[0]))]
         if found["code"]:
             named = self._longest([root(found[0])], 0)[0]
-            unknown = term(of=("account", "unknown")) if len(text) > 4 else _STRANGER
-            return [named if "symbol" in dict(named.mentions) else unknown]
+            stranger = Token("word", mentions=_STRANGER, text=found[0])
+            unknown = term(of=("account", "unknown")) if len(text) > 4 else stranger
+            return [named if "symbol" in named.mentions else unknown]
         return list(self._words(found["index"], 0, len(found["index"]))) if found["index"] else []
 
     def _words(self, text: str, start: int, end: int) -> Iterator[Token]:
@@ -255,7 +216,7 @@ class Lexicon:
                 is_first = words[index - 1] in ".:!?" if index else not start
                 after = words[index + 1 : index + 2]
                 if word.isupper() or not is_first or after in _AFTER_A_NAME:
-                    token = _STRANGER
+                    token = Token("word", mentions=_STRANGER)
             yield token if token.kind == "term" else structs.replace(token, text=word)
             index += length or 1
 
@@ -286,28 +247,24 @@ def _joined(tokens: list[Token]) -> list[Token]:
         beside = found[-1]
         is_parted = beside.kind in ("link", "toward", "joint")
         last = found[-2] if is_parted else beside
-        facet = token.mentions[0][0] if token.mentions else None
-        is_alike = last.mentions and last.mentions[0][0] == facet
+        facet = next(iter(token.mentions), "")
         if facet == "time" and token.text:
-            if is_alike and is_parted and last.text:
-                span = f"{last.text}-{token.text}"
-                token = term(span, of=("time", span))
+            if facet in last.mentions and is_parted and last.text:
+                token = term(span := f"{last.text}-{token.text}", of=("time", span))
                 del found[-2:]
             elif beside.text.lower() in _SINCE:
                 token = term(f"{token.text}-")
-        elif is_alike and facet in ("account", "event", "symbol"):
-            words = last.mentions[-1][1] | (token.mentions[0][1] - {"all"})  # "Apex accounts"
+        elif facet in last.mentions and facet in ("account", "event", "symbol"):
+            words = last.mentions[facet] | (token.mentions[facet] - {"all"})  # "Apex accounts"
             is_one = facet != "symbol" or words & {"future", "index"}
-            if beside.kind == "joint":
-                token = Token("term", mentions=last.mentions[-MAX_JOINED:] + token.mentions)
-                del found[-2:]
-            elif is_one and (not is_parted or beside.text in ("-", "de", "di")):
+            # No fact is of both "ES and NQ", so such a figure stays neutral.
+            if beside.kind == "joint" or (is_one and beside.text in ("", "-", "de", "di")):
                 found[-1 - is_parted :] = []
-                token = Token("term", mentions=(*last.mentions[:-1], (facet, words)))
+                token = term(of=(facet, *words))
         elif facet == "symbol" and beside.number and beside.number.is_bare:  # "2 ES at 9"
             of_an_order = words_of(found[-6:]) & {"buy", "sell", "order", "limit", "bid"}
             token = Token("term", of_an_order or frozenset({"position"}), token.mentions)
-        elif token.number and beside.text in ALONE and found[-2].kind == "comma":
-            found[-1] = term(ALONE[beside.text])
+        elif token.number and beside.text in ("in", "out") and found[-2].kind == "comma":
+            found[-1:] = Lexicon().read(ALONE[beside.text])
         found.append(token)
     return found[2:]
