@@ -1,7 +1,7 @@
 """Checks an answer in three steps: its claims, what each may mean, and the verdict."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from itertools import chain, islice
 
 from aggregator.core.changes import changes
 from aggregator.core.lookups import LookupResult
@@ -9,8 +9,8 @@ from aggregator.core.snapshot import Snapshot, modules_of, view_of, written
 from aggregator.errors import AggregatorError
 from aggregator.figures.claims import Reader
 from aggregator.figures.known import Namer
-from aggregator.figures.layout import Passage, passages
-from aggregator.figures.numbers import Number, numbers_in
+from aggregator.figures.layout import passages
+from aggregator.figures.numbers import numbers_in
 from aggregator.figures.verdicts import Figure, Judge
 from aggregator.figures.words import Lexicon
 from aggregator.modules.facts import Written
@@ -44,7 +44,8 @@ def check_figures(
         raise AggregatorError("Give `lookups` as the results of `client.lookup`.")
     if len(answer) > MAX_LENGTH:
         raise AggregatorError(f"An answer of over {MAX_LENGTH:,} characters is not checked.")
-    if next(islice(_numbers(answer), MAX_FIGURES, None), None):
+    texts = (it.text for it in passages(answer))
+    if next(islice(chain.from_iterable(map(numbers_in, texts)), MAX_FIGURES, None), None):
         raise AggregatorError(f"An answer with over {MAX_FIGURES:,} numbers is not checked.")
     namer = Namer(lexicon := Lexicon(), view_of(snapshot))
     added = [it for it in modules_of(snapshot).values() if it not in BUILT_IN] if lookups else []
@@ -61,11 +62,6 @@ def check_figures(
     reader = Reader(answer, question[:MAX_QUESTION], lexicon, resolve_language(language))
     figures = Judge(known, earlier, moved, in_text).figures(list(reader.claims()))
     return sorted(figures, key=lambda it: it.start)
-
-
-def _numbers(answer: str) -> Iterator[Number]:
-    for it in passages(answer):
-        yield from numbers_in(it.text if isinstance(it, Passage) else answer[it.start : it.end])
 
 
 def _usable(snapshot: Snapshot) -> list[Written]:

@@ -173,7 +173,8 @@ class Reader:
         side = next((it for it in labels if content(it.words)), labels[0])
         words = side.words | top.words
         if not content(words) - {"position"}:  # an unknown label is the name, or else the title is
-            words = words - {"price"} | ({"role"} if side.gap or top.gap else content(frame.topic))
+            is_unknown = side.gap or top.gap
+            words = words - {"price"} | {"role"} if is_unknown else words | content(frame.topic)
         frame.header = Phrase(words, is_firm=top.gap <= bool(top.words) and side.is_firm)
         columns = NOTHING.union(*(self._label(it.column).words for it in row if it.column))
         frame.titles.insert(0, words - things(words) | (columns & {"done"}))

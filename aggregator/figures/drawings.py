@@ -15,17 +15,15 @@ from aggregator.prompt.drawing import decode_drawing
 Path = tuple[str | int, ...]
 
 _JSON = re.compile(r'"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*|[{}\[\],:]')
-_COLUMNS = {
-    **{name: f"bar {name}" for name in ("open", "high", "low", "close")},
-    **{name: name for name in ("bid", "ask")},
-    "volume": "naked volume",  # at one price, so not the session's
-}
+_BAR = ("open", "high", "low", "close")
+# A row's volume is at one price, and so is not the session's.
+_COLUMNS = {"bid": "bid", "ask": "ask", "volume": "naked volume"} | {it: f"bar {it}" for it in _BAR}
 
 
 def drawn(answer: str, block: Block) -> Iterator[tuple[Path, Passage, list[Token]]]:
     """Each text and number, with its place in the JSON. A number comes with its tokens."""
     try:
-        drawing: Any = msgspec.to_builtins(decode_drawing(answer[block.start : block.end]))
+        drawing: Any = msgspec.to_builtins(decode_drawing(block.text))
     except AggregatorError:
         return  # the page shows it as code
     values = list(_json_values(answer, block))
@@ -72,7 +70,7 @@ def _json_values(source: str, block: Block) -> Iterator[tuple[Path, re.Match[str
     """Each string and number of valid JSON, with its path. No decoder gives their offsets."""
     path: list[str | int] = []
     is_key = False
-    for found in _JSON.finditer(source, block.start, block.end):
+    for found in _JSON.finditer(source, block.start, block.start + len(block.text)):
         match found[0]:
             case "{" | "[":
                 is_key = found[0] == "{"

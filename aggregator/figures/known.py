@@ -63,11 +63,6 @@ class Known(Struct, eq=False):
         is_shown = self.text[0] in "+-" or self.has(Trait.SIGN_MATTERS)
         return is_shown and not self.level and self.kind != "text"
 
-    def is_like(self, other: "Known") -> bool:
-        """Whether it is the same figure, but of another subject."""
-        is_same = (self.names, self.loosely, self.kind) == (other.names, other.loosely, other.kind)
-        return is_same and self.written.subject != other.written.subject
-
     def has_unit(self, number: Number) -> bool:
         unit = self.written.fact.unit
         is_foreign = unit.isupper() and not re.match(number.currency, unit)
@@ -81,8 +76,6 @@ class Known(Struct, eq=False):
             return number.size < self.level * MAX_DISTANCE
         if self.kind == "price":
             return any(abs(it.size - self.size) <= self.size * ONE_MARKET for it in number.readings)
-        if self.kind == "count" and all(it.size % 1 for it in number.readings):
-            return bool(self.size % 1)
         small, large = sorted(max(it, 5) for it in (number.size, self.size))
         factor = MAX_FACTOR**3 if number.unit or number.sign else MAX_FACTOR
         return large < small * factor or bool(number.power) or len(number.readings) > 1
@@ -100,12 +93,11 @@ class Namer:
 
     def known(self, written: Sequence[Written], *, is_past: bool) -> list[Known]:
         self._roles |= {it.subject.account: it.subject.role for it in written if it.subject.role}
-        records, topics = defaultdict(list), defaultdict(list)
+        records, topics, found = defaultdict(list), defaultdict(list), []
         for it in (it for it in written if it.fact.is_known()):
             records[it.fact.topic, it.subject._replace(bound=0), it.item.which].append(it)
             if it.figure.has(Trait.TIMEFRAME) or it.figure.has(Trait.PERIOD):
                 topics[it.fact.topic].append(it)
-        found = []
         for (topic, subject, _), record in records.items():
             moments = [subject.end] if subject.end and not subject.start else []
             for known in (known for it in record for known in self._numbers(it)):
@@ -149,8 +141,7 @@ class Namer:
         if known.ranges and it.item.times:  # a bar or trade is known by its time, on any day
             known.ranges += (frozenset({"time"}),)
         known.words = known.words.union(*known.names, *known.loosely, *known.ranges)
-        if known.words & {"high", "low"}:
-            known.words |= {"range"}
+        known.words |= {"range"} if known.words & {"high", "low"} else NOTHING
 
     def _name_by_label(self, known: Known, label: str) -> None:
         """Every word of the label is needed, but for those in brackets."""
@@ -162,8 +153,6 @@ class Namer:
             name |= {"plan"}
         known.words |= {"plan"} if known.written.subject.title else NOTHING
         known.names, known.loosely = ((name,), ()) if words - HINTS else ((), (name,))
-        if name in ({"sma"}, {"ema"}):  # "the 50-day"
-            known.loosely = (frozenset({"days"}),)
 
     def _learnt(self, label: str) -> tuple[Words, dict[str, Words]]:
         tokens = self._lexicon.read(label)

@@ -6,7 +6,7 @@ A Markdown library would give no offsets within a line, and the plain install ha
 import html
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -40,8 +40,8 @@ class Passage(Struct, eq=False):
 class Block(Struct):
     """The JSON of a drawing."""
 
+    text: str
     start: int
-    end: int
     above: tuple[Passage, ...]
 
 
@@ -78,7 +78,8 @@ def passages(answer: str) -> Iterator[Passage | Block]:
         if fence := _FENCE.fullmatch(line):
             first, index = index, _fence_end(answer, lines, index, fence[1]) + 1
             if fence[2].strip().lower() == FENCE and first < index - 1:
-                yield Block(lines[first][0], lines[index - 2][1], lead + heading)
+                start, end = lines[first][0], lines[index - 2][1]
+                yield Block(answer[start:end], start, lead + heading)
         elif "|" in line and index < len(lines) and _is_rule(answer[slice(*lines[index])]):
             header = _cells(answer, opening.end(), end, lead + heading)
             yield from header
@@ -116,7 +117,7 @@ def _is_rule(line: str) -> bool:
 
 def _cells(answer: str, start: int, end: int, above: tuple[Passage, ...]) -> tuple[Passage, ...]:
     edges = [start - 1, *(bar.start() for bar in _BAR.finditer(answer, start, end)), end]
-    spans = [(left + 1, right) for left, right in zip(edges, islice(edges, 1, None), strict=False)]
+    spans = [(left + 1, right) for left, right in pairwise(edges)]
     if len(spans) > 1 and not answer[slice(*spans[0])].strip(" \t>"):
         del spans[0]
     return tuple(passage(answer, *span, above) for span in spans)

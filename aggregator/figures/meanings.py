@@ -47,7 +47,6 @@ class Facts:
     def __init__(self, known: Sequence[Known]) -> None:
         self._prices = {it.size for it in known if it.kind == "price"}
         self._symbols = NOTHING.union(*(it.subjects.get("symbol", ()) for it in known))
-        self._has_ranges = any(it.ranges for it in known)
         self._by_word: dict[str, list[Known]] = {}
         for it in known:
             for word in NOTHING.union(*it.names, *it.loosely):
@@ -56,7 +55,7 @@ class Facts:
     def meaning(self, claim: Claim) -> Meaning:
         """Where the words leave it open, it may also be of the range that was looked up."""
         plain, is_present = self._meaning(claim), claim.words & {"is", "now"}
-        if not self._has_ranges or any(it.ranges or is_present for it in plain.facts):
+        if any(it.ranges or is_present for it in plain.facts):
             return plain
         asked = (claim.around & _PARTS) | (NOTHING if "session" in claim.words else ASKED)
         other = self._meaning(structs.replace(claim, asked=asked))
@@ -85,8 +84,8 @@ class Facts:
         """What else a fair reader might take it for. These only stand against a contradiction."""
         own = _own(claim, meaning.name)
         said = own | claim.around | _stand_ins(claim, Scope.EARLIER)
-        is_range_sure = claim.setting or not said & {"now", "session"}
-        is_range_sure = is_range_sure and all(it.ranges for it in meaning.facts)
+        is_open = not claim.setting and said & {"now", "session"}
+        is_range_sure = all(it.ranges for it in meaning.facts) and not is_open
         for it in self._possible(claim, own):
             called = _called(claim, it, (*it.names, *it.loosely), own, said)
             telling = (called & _telling(claim, own)) - _FILLERS
@@ -101,6 +100,7 @@ class Facts:
         """Those whose names hold every word of the claim's, and that its number could be."""
         needed, number = own - HINTS - settings(own), claim.number
         is_a_price = not number.is_bare and number.size in self._prices  # if of another market
+        beside = {it for it in claim.subjects if claim.mentions(it, Scope.ROW)}
         for it in dict.fromkeys(it for word in sorted(own) for it in self._by_word.get(word, ())):
             is_whole = "account" in it.subjects and "symbol" not in it.subjects and it.is_signed
             unfit = (
@@ -108,7 +108,7 @@ class Facts:
                 not it.is_of_the_size(number) and not (is_a_price and it.kind == "price"),
                 "held" in claim.words and it.has(Trait.QUOTED_TOGETHER),  # an open one is no trade
                 "position" in own and not own & PRICE and it.has(Trait.LAST),  # "2 ES at 9"
-                is_whole and claim.mentions("side", Scope.CLAUSE),  # "the short made $9"
+                is_whole and beside & {"symbol", "side"},  # "the short made $9" is no account's
             )
             if not any(unfit):
                 yield it
@@ -197,11 +197,9 @@ def _fullest(claim: Claim, fits: dict[Known, Words], own: Words) -> list[Known]:
 
 def _about(facts: list[Known], facet: str, words: Words, scope: Scope) -> list[Known]:
     kept = [it for it in facts if words <= it.subjects[facet]]
-    if facet == "event":  # "CPI" is not "core CPI"
-        return [it for it in kept if "core" not in it.subjects[facet] - words] or kept
     if facet == "symbol" and not kept:
         return [it for it in facts if _is_akin(words, it, is_loose=scope == Scope.EARLIER)]
-    return kept
+    return [it for it in kept if "core" not in it.subjects[facet] - words] or kept  # CPI, not core
 
 
 def _is_akin(symbol: Words, known: Known, *, is_loose: bool) -> bool:

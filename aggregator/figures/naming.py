@@ -1,7 +1,7 @@
 """What each figure of one sentence is called: the words on either side of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -162,26 +162,18 @@ def _pair(tokens: Sentence, lefts: dict[int, Phrase], one: int, other: int, row:
     words |= {span for word, span in _OPENING_A_SPAN.items() if word in leading}
     is_span = words & SPANS or (settings(words) and not things(words))
     if is_span and kinds <= {"link", "toward", "joint"} and not words & EXTREMES:
-        one, other = sorted((one, other), key=lambda at: getattr(tokens[at].number, "size", 0))
-        ends, is_firm = ("low", "high"), bool(words & SPANS)
+        ends = sorted((one, other), key=lambda at: getattr(tokens[at].number, "size", 0))
+        for at, end in zip(ends, ("low", "high"), strict=True):
+            lefts[at] = Phrase(words | {end}, left.subjects, is_firm=bool(words & SPANS))
     elif kinds == {"toward"} and "from" in leading[-1:] and not things(words):
-        ends, is_firm = ("beginning", "ending"), False
-    else:
-        if kinds == {"joint"} and left.stop == "joint":  # "the high and low are 9 and 7"
-            lefts[one], lefts[other] = Phrase(stop="not"), Phrase(stop="not")
-        return
-    for at, end in zip((one, other), ends, strict=True):
-        lefts[at] = Phrase(words | {end}, left.subjects, is_firm=is_firm)
+        for at, end in ((one, "beginning"), (other, "ending")):
+            lefts[at] = Phrase(words | {end}, left.subjects, is_firm=False)
+    elif kinds == {"joint"} and left.stop == "joint":  # "the high and low are 9 and 7"
+        lefts[one], lefts[other] = Phrase(stop="not"), Phrase(stop="not")
 
 
 def before(tokens: Sentence, at: int) -> Phrase:
-    phrase = _walk(tokens, _leftwards(tokens, at), MAX_GAP, is_after=False)
-    if phrase.stop == "comma" and not (phrase.words or phrase.gap):
-        apposed = _walk(tokens, _leftwards(tokens, phrase.edge), 0, is_after=False)
-        is_aside = all(it.kind in ("comma", "close") for it in tokens[at + 1 : at + 2])
-        if is_aside and content(apposed.words):
-            return apposed  # "the RSI, at 39, is low"
-    return phrase
+    return _walk(tokens, _leftwards(tokens, at), MAX_GAP, is_after=False)
 
 
 def after(tokens: Sentence, at: int, max_gap: int = 0) -> Phrase:
@@ -192,10 +184,8 @@ def thing_before(tokens: Sentence, at: int) -> Phrase:
     """The nearest name of a thing to the left, whatever stands between."""
     for index in _leftwards(tokens, at):
         if things(tokens[index].words) - PRICE:
-            end = index + 1
-            while end < min(at, index + 4) and tokens[end].kind in ("term", "link"):
-                end += 1
-            return before(tokens, end)
+            rest = takewhile(lambda it: it.kind in ("term", "link"), tokens[index + 1 : at][:3])
+            return before(tokens, index + 1 + len(list(rest)))
     return Phrase()
 
 
@@ -216,8 +206,9 @@ def _walk(tokens: Sentence, indexes: Iterable[int], max_gap: int, is_after: bool
         token, kind, is_named = tokens[index], tokens[index].kind, bool(content(phrase.words))
         if kind in COMPARISONS and was == "link" and not (is_after or is_named):
             kind = "link"  # "the POC is just below at 9"
-        if kind == "open" and not (_holds_a_figure(tokens, index) if is_after else is_named):
-            kind = "link"
+        if kind == "open":  # "9 (VAL)" and "VAL (9)" are names, but "9 (ES 7)" is another's
+            inside = takewhile(lambda it: it.kind != "close", tokens[index : index + REACH])
+            kind = kind if (any(it.number for it in inside) if is_after else is_named) else "link"
         if not beyond:
             phrase.stop, phrase.edge = kind, index
         phrase.is_hedged |= kind == "hedge" and not is_named
@@ -247,8 +238,3 @@ def _walk(tokens: Sentence, indexes: Iterable[int], max_gap: int, is_after: bool
         phrase.stop = phrase.stop if beyond else "start"
     phrase.is_firm &= phrase.gap <= (1 if phrase.words & _COMMON else 2)
     return phrase
-
-
-def _holds_a_figure(tokens: Sentence, bracket: int) -> bool:
-    kinds = (it.kind for it in tokens[bracket : bracket + REACH] if it.kind in ("number", "close"))
-    return next(kinds, "") == "number"

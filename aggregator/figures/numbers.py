@@ -115,15 +115,12 @@ class Number(Struct):
     def is_(self, size: float, *, is_hedged: bool = False, is_round: bool = False) -> bool:
         """Whether it is `size`, as it stands or fairly rounded. `is_round` admits final zeros."""
         for reading in self.readings:
-            error, slack = abs(reading.size - size), size * 1e-12
+            step, error = reading.step, abs(reading.size - size)
             if reading.is_doubtful and round(size, 2) == size and size % 1:
                 continue  # 1.620 is no way to write 1.62
-            if error > size * ROUNDING * (1 + is_hedged):
-                continue
-            step = reading.step
             while is_round and step >= 1 and reading.size and not reading.size % (step * 10):
                 step *= 10
-            if error <= step / 2 + slack:
+            if error <= min(step / 2 + size * 1e-12, size * ROUNDING * (1 + is_hedged)):
                 return True
         return False
 
@@ -134,9 +131,6 @@ class Number(Struct):
     def may_be_scaled(self, power: int) -> None:
         self.readings = self.readings + [_scaled(it, power) for it in self.readings if power]
         self.is_bare &= not power
-
-    def is_exactly(self, size: float) -> bool:
-        return any(abs(it.size - size) <= size * 1e-12 for it in self.readings)
 
 
 def scan(text: str, *, dot_groups: bool) -> Iterator[Number | re.Match[str]]:

@@ -29,13 +29,12 @@ def ways(subject: Subject, view: View) -> tuple[Words, ...]:
     named = settings(words_of(Lexicon().read(subject.period)))
     if (subject.period and not named) or end - start >= _WHOLE_DAY:
         return days
-    hours = [*_each(*spans(start, end, view), f"{(end - start).seconds // 60}min")]
-    hours += [named] if named else []
+    hours = [*spans(start, end, view), *named, f"{(end - start).seconds // 60}min"]
     if f"{start.astimezone(NEW_YORK):%H:%M}-{end.astimezone(NEW_YORK):%H:%M}" == "09:30-10:30":
-        hours += _each("initial_balance")
+        hours.append("initial_balance")
     if view.clock.at - end < _LATELY:  # "since 10:00"
-        hours += _each(*(f"{it}-" for it in clocks(start, view)))
-    return tuple(day | its for day, its in product(days or [NOTHING], hours))
+        hours += [f"{it}-" for it in clocks(start, view)]
+    return tuple(day | {its} for day, its in product(days or [NOTHING], hours))
 
 
 def _days(first: date, last: date, view: View) -> tuple[Words, ...]:

@@ -24,6 +24,7 @@ _size = attrgetter("size")
 
 Verdict = Literal["confirmed", "old", "contradicted", "unlabelled", "absent"]
 Direction = Literal["above", "below", "long", "short"]
+_DIRECTIONS: tuple[tuple[Direction, ...], ...] = (("above", "below"), ("long", "short"))
 
 
 class Figure(Struct, frozen=True):
@@ -107,11 +108,9 @@ class Judge:
             then = self._then.meaning(claim)
             return self._count_of(claim, then.facts[0]) if _all_agree(claim, then) else None
         right = min(facts, key=lambda it: abs(it.size - number.size))
-        sure = (
-            meaning.is_firm,
-            _is_flipped(claim, meaning),
-            not name.is_borrowed and any(it.is_like(right) for it in holders),  # so read rightly
-        )
+        # If the same figure of another subject has the number, then the name was read rightly.
+        swaps = (it for it in holders if it.written.subject != right.written.subject)
+        is_swapped = not name.is_borrowed and any(it.names == right.names != () for it in swaps)
         holder, is_money = next(iter(holders), None), right.kind == "money"
         is_a_case = is_money and right.words & claim.words & {"stop", "target"}
         is_no_amount = number.size < 1 or (holder and holder.kind not in ("money", ""))
@@ -128,7 +127,7 @@ class Judge:
             # "Its low" may be that of the figure that was looked up.
             is_ownerless and holder and holder.is_past and holder.ranges and not right.ranges,
         )
-        if any(doubts) or not any(sure):
+        if any(doubts) or not (meaning.is_firm or is_swapped or _is_flipped(claim, meaning)):
             return None
         others = (*facts, *self._now.other_meanings(claim, meaning))
         return right if all(_agrees(claim, name, it) is False for it in others) else None
@@ -150,8 +149,8 @@ class Judge:
                 has_size = _has_size(claim, it, is_named=False)
                 if (
                     it.kind == "price" and it.has(Trait.DETAIL) and not it.has(Trait.CONVERTED)
-                ):  # some bar rounds to any price
-                    has_size = number.is_exactly(it.size)
+                ):  # by chance, if rounded
+                    has_size = size == it.size
                 is_opposite = number.sign * it.sign < 0 and (it.is_signed or it.kind == "price")
                 if has_size and it.has_unit(number) and not is_opposite:
                     found.append((it.is_past, abs(it.size - size), it.has(Trait.DETAIL), it))
@@ -213,8 +212,6 @@ def _is_in_doubt(claim: Claim, known: Known) -> bool:
     doubts = (
         # "AAPL is at 9", where we hold no AAPL.
         owners and beside & {"stranger", "account", "symbol"} == {"stranger"},
-        # "NQ is down $9" is not the account's P&L.
-        owners == {"account"} and known.is_signed and beside & {"symbol", "side"},
         # "If you are stopped out, you have $9 left", where that is not known.
         known.words & {"room", "stop"} == {"room"} and (claim.is_supposed or "stop" in claim.words),
         # "At 09:00 the price was 9."
@@ -237,11 +234,8 @@ def _looks_back(claim: Claim) -> bool:
 
 
 def _about(claim: Claim, verdict: Verdict, known: Known) -> Figure:
-    direction: Direction | None = None
-    if known.level and known.sign:
-        direction = "above" if known.sign > 0 else "below"
-    elif known.has(Trait.SIGNED_SIZE) and known.sign:
-        direction = "long" if known.sign > 0 else "short"
-    number, it = claim.number, known.written
+    number, it, direction = claim.number, known.written, None
+    if known.sign and (known.level or known.has(Trait.SIGNED_SIZE)):
+        direction = _DIRECTIONS[0 if known.level else 1][known.sign < 0]
     figure = partial(Figure, number.start, number.end, path=claim.path, direction=direction)
     return figure(verdict, it.fact, known.text, it.basis.condition, known.is_past)

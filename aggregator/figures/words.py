@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -14,6 +15,7 @@ from aggregator.markets.likeness import full_size
 from aggregator.markets.point_values import POINT_VALUES
 from aggregator.markets.venues import root
 
+_Node = dict[str, Any]  # the words that may follow, and under "" the token that ends here
 STEM_LENGTHS = range(16, 2, -1)
 # These are names only as a whole cell, or in ", in 9, out 7".
 ALONE = {"in": "entry", "out": "exit", "lead": "the lead", "copy": "the copy"}
@@ -24,11 +26,9 @@ _WORD = re.compile(
     r"|(?<![^\W\d])-|-(?![^\W\d])|[:=@—|·•~≈/&;→(),，、.!?。！？؟]"
 )
 _RIGHT = re.compile(r"[CP]\b")  # of 5400C
-_MARKS = {"(": "open", ")": "close"} | dict.fromkeys(",，、", "comma")
-_MARKS |= dict.fromkeys(".!?。！？؟", "period")
+_MARKS = {"open": "(", "close": ")", "comma": ",，、", "period": ".!?。！？؟"}
 _ARABIC_PREFIX = re.compile("^[وف]?(?:[بك]?ال|لل|[بل])?")
 _LETTERS = str.maketrans("ةى", "هي", "ـ")
-_DIGITS = re.compile(r"\d+")
 _FIRST = re.compile(r"(?:first|opening|last|past|prem\w+|prim\w+|первые|前) ?$", re.IGNORECASE)
 _ZONES = ("ET", "EST", "EDT", "CT", "CST", "CDT", "UTC")
 _SINCE = ("since", "depuis", "desde", "dalle", "自", "منذ")
@@ -49,11 +49,6 @@ class Token(Struct, frozen=True):
     def weight(self) -> float:
         """A Chinese character is about half a word."""
         return 0.5 if self.text >= "\u3400" else 1
-
-
-class _Node(Struct):
-    token: Token | None = None
-    next: "dict[str, _Node]" = {}
 
 
 def term(*words: str, of: tuple[str, ...] = ()) -> Token:
@@ -102,8 +97,8 @@ def _key(word: str) -> str:
 
 def _add(tree: _Node, words: Iterable[str], token: Token) -> None:
     for word in words:
-        tree = tree.next.setdefault(word, _Node())
-    tree.token = token
+        tree = tree.setdefault(word, {})
+    tree[""] = token
 
 
 def _entry(table: str, key: str) -> Token:
@@ -122,9 +117,11 @@ def _entry(table: str, key: str) -> Token:
 
 @cache
 def _common() -> _Node:
-    tree = _Node()
+    tree: _Node = {}
     for symbol in (*POINT_VALUES, *FUTURES_OF):
         _add(tree, [symbol], term(of=("symbol", product_of(symbol))))
+    for kind, marks in _MARKS.items():
+        tree |= {mark: {"": Token(kind)} for mark in marks}
     for table, entries in VOCABULARY.items():
         for key, phrases in entries.items():
             for phrase in phrases.split(","):
@@ -136,7 +133,7 @@ class Lexicon:
     """The common vocabulary, and the names that one snapshot adds to it."""
 
     def __init__(self) -> None:
-        self._own = _Node()
+        self._own: _Node = {}
         self._spelled: dict[str, Token] = {}  # names with a number in them, such as "Fib 61.8"
 
     def learn(self, name: str, token: Token, *, capitals: bool = False) -> None:
@@ -175,13 +172,13 @@ class Lexicon:
         return _joined([*tokens, *self._words(text, at, len(text))])
 
     def _no_figure(self, found: re.Match[str]) -> list[Token]:
-        digits, text, at = _DIGITS.findall(found[0]), found[0].lower(), found.start()
+        digits, text, at = re.findall(r"\d+", found[0]), found[0].lower(), found.start()
         if found["time"]:
             hour = int(digits[0]) % 12 + 12 if text.endswith("pm") else int(digits[0])
             clock = f"{hour:02}:{digits[1]}"
             return [structs.replace(term(of=("time", clock)), text=clock)]
         if found["date"]:
-            return [term(f"{int(_DIGITS.findall(found['date'])[-1])}th")]
+            return [term(f"{int(re.findall('[0-9]+', found['date'])[-1])}th")]
         if found["timeframe"]:
             return [term(of=("timeframe", *minutes_in(text)))]
         if found["duration"] and _FIRST.search(found.string[max(at - 9, 0) : at]):
@@ -206,28 +203,24 @@ class Lexicon:
         words, index = [word.rstrip("*") for word in words], 0
         while index < len(words):
             word = words[index]
-            if mark := _MARKS.get(word):
-                if word != "." or _ends_sentence(text, found[index].end()):
-                    yield Token(mark)
-                index += 1
-                continue
             token, length = self._longest(words, index)
             if token.kind == "word" and word[0].isupper() and len(word) > 2:
                 is_first = words[index - 1] in ".:!?" if index else not start
                 after = words[index + 1 : index + 2]
                 if word.isupper() or not is_first or after in _AFTER_A_NAME:
                     token = Token("word", mentions=_STRANGER)
-            yield token if token.kind == "term" else structs.replace(token, text=word)
+            if word != "." or _ends_sentence(text, found[index].end()):
+                yield token if token.kind == "term" else structs.replace(token, text=word)
             index += length or 1
 
     def _longest(self, words: list[str], start: int) -> tuple[Token, int]:
         best, nodes = (Token("word", text=words[start]), 0), [self._own, _common()]
         for index in range(start, len(words)):
             keys = _spellings(words[index])
-            nodes = [node.next[key] for key in keys for node in nodes if key in node.next]
+            nodes = [node[key] for key in keys for node in nodes if key and key in node]
             if not nodes:
                 break
-            if token := next((node.token for node in nodes if node.token), None):
+            if token := next((node[""] for node in nodes if "" in node), None):
                 best = token, index - start + 1
         return best
 
