@@ -1,6 +1,7 @@
 """Threads, stored whole in SQLite."""
 
 from aggregator.chat.threads.records import (
+    Call,
     Context,
     Exchange,
     Reply,
@@ -13,6 +14,7 @@ from aggregator.chat.threads.records import (
 from aggregator.chat.threads.store import Threads
 
 __all__ = [
+    "Call",
     "Context",
     "Exchange",
     "Reply",

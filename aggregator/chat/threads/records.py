@@ -7,7 +7,11 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from aggregator.chat.failures import Failure
+from aggregator.core.lookups import LookupResult
 from aggregator.prompt.turns import Content
+
+# Whether the model had lookups, or why not.
+Tools = Literal["on", "off", "unsupported", "refused", "no_room"]
 
 
 class Context(Struct, frozen=True, kw_only=True):
@@ -30,14 +34,31 @@ class Context(Struct, frozen=True, kw_only=True):
     address: str = ""  # empty for a hosted engine's own
     remote: str | None = None  # the other machine, if a local engine's model was not on this one
     screenshots_left_out: int = 0
+    brief: bool = False  # the full snapshot did not fit
+    tools: Tools = "off"
 
 
 class Usage(Struct, frozen=True):
-    """As the engine reported it. `input_tokens` includes the cached ones."""
+    """As the engine reported it, over all requests. `input_tokens` includes the cached ones."""
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
     output_tokens: int | None = None
+    requests: int = 1
+
+    def plus(self, other: "Usage") -> "Usage":
+        pairs = zip(structs.astuple(self), structs.astuple(other), strict=True)
+        sums: list[Any] = [b if a is None else a + (b or 0) for a, b in pairs]
+        return Usage(*sums)
+
+
+class Call(Struct, frozen=True):
+    """A lookup that the model asked for. Until it ends it has neither a result nor an error."""
+
+    name: str
+    arguments: dict[str, str]
+    result: LookupResult | None = None
+    error: str | None = None  # what the model was told in place of a result
 
 
 class Waiting(Struct, frozen=True):
@@ -60,6 +81,10 @@ class Reply(Struct, kw_only=True):
     waiting: Waiting | None = None
     ended_at: datetime | None = None
     about: datetime | None = None  # the past moment that was asked about
+    lookups: tuple[Call, ...] = ()
+
+    def results(self) -> list[LookupResult]:
+        return [call.result for call in self.lookups if call.result]
 
 
 class Screenshot(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from aggregator.chat.threads import Exchange
+from aggregator.chat.threads import Call, Exchange
 from aggregator.chat.web.answers import answer_tree
 from aggregator.chat.web.marks import Snapshots
 from aggregator.chat.web.requests import failure_view
@@ -34,4 +34,15 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
         "now": datetime.now(UTC),
         "context": reply.context,
         "usage": reply.usage,
+        "lookups": [_call_view(call) for call in reply.lookups],
+    }
+
+
+def _call_view(call: Call) -> View:
+    return {
+        "name": call.name,
+        "arguments": call.arguments,
+        "markdown": call.result.markdown if call.result else None,
+        "error": call.error,
+        "data": call.result.data if call.result else None,
     }
