@@ -1,6 +1,7 @@
 """One answer, from its stored question to its stored reply."""
 
 import asyncio
+import re
 import time
 import traceback
 from datetime import UTC, datetime
@@ -9,8 +10,9 @@ from pathlib import Path
 from aggregator.chat.assistant import Assistant
 from aggregator.chat.destination import Destination
 from aggregator.chat.engines import connect
-from aggregator.chat.engines.base import Ending
+from aggregator.chat.engines.base import Ending, Engine
 from aggregator.chat.failures import ChatError
+from aggregator.chat.rounds import Rounds
 from aggregator.chat.saving import Saver
 from aggregator.chat.settings import ChatSettings
 from aggregator.chat.threads import Exchange, Waiting
@@ -51,6 +53,8 @@ class Answer:
         self.exchange, self.options, self._shown = exchange, options, shown
         self._pictured: list[Exchange] = []  # whose earlier screenshots the last request held
         self._withheld: set[int] = set()
+        self._sent_tools = self._tools_refused = False
+        self._rounds: Rounds | None = None
         self.previous: Snapshot | None = None  # what its changes are against
         self._assistant = assistant
         self._watch: Watch | None = None
@@ -91,23 +95,30 @@ class Answer:
         if error:
             reply.failure = error.failure
             reply.error = str(error) if reply.status == "failed" else None
-            has_begun = bool(reply.text.strip()) and error.kind not in ("declined", "filtered")
+            is_unwanted = error.kind in ("declined", "filtered")
+            has_begun = bool(reply.text.strip() or reply.lookups) and not is_unwanted
             # llama.cpp refuses an image that it cannot read with a server error.
             is_for_an_image = error.kind == "engine_failed" and bool(self.exchange.screenshots)
             reply.not_sent = (error.kind in _REFUSALS or is_for_an_image) and not has_begun
 
     async def _answer(self) -> ChatError | None:
-        """Why the reply was cut, if it was. No earlier screenshot is let fail a question."""
+        """Why the reply was cut, if it was. No tool or earlier screenshot fails a question."""
         reply = self.exchange.reply
         while True:
             try:
                 return await self._attempts()
             except ChatError as error:
-                if error.kind not in _IMAGE_FAULTS or reply.text.strip() or not self._pictured:
+                if reply.text.strip() or reply.lookups:
                     raise
-                engine = self.options.chosen_engine()
-                untried = [it for it in self._pictured if not _has_read(engine, it)]
-                self._withheld.update(it.id for it in untried or self._pictured)
+                if self._sent_tools and _may_be_for_tools(error):
+                    self._tools_refused = True
+                elif error.kind in _IMAGE_FAULTS and self._pictured:
+                    engine = self.options.chosen_engine()
+                    untried = [it for it in self._pictured if not _has_read(engine, it)]
+                    self._withheld.update(it.id for it in untried or self._pictured)
+                    self._tools_refused = False  # to go without them did not help
+                else:
+                    raise
                 reply.text = ""
 
     async def _attempts(self) -> ChatError | None:
@@ -119,36 +130,54 @@ class Answer:
             try:
                 return await self._attempt(options, watch)
             except ChatError as error:
-                if error.kind not in _PASSING or reply.text.strip():
+                if error.kind not in _PASSING or self._latest_text():
                     raise
                 is_loading = error.kind == "loading" and time.monotonic() < loaded_by
                 pause = PAUSE_S if is_loading else next(pauses, None)
                 asked = error.failure.fields.get("retry_after_s")
                 if pause is None or (pause := float(asked or pause)) > LONGEST_PAUSE_S:
                     raise
-                reply.text = ""
+                if not reply.lookups:
+                    reply.text = ""
                 await watch.pause(_PASSING[error.kind], pause)
 
     async def _attempt(self, options: ChatSettings, watch: Watch) -> ChatError | None:
-        reply, self._pictured = self.exchange.reply, []
+        self._pictured, self._sent_tools = [], False
         async with connect(options, self._shown, watch) as engine:
             # Only now, since a local engine may have spent a while loading its model.
-            prepared = await self._assistant.prepare(self.exchange, engine, withheld=self._withheld)
-            reply.context, self.saver.snapshot = prepared.context, prepared.snapshot
-            self.previous, self._pictured = prepared.previous, prepared.pictured
-            prompt_tokens = prepared.context.estimated_tokens
-            limit = engine.reply_limit(prompt_tokens)
-            watch.waiting("reading")
-            ending = await engine.stream(prepared.prompt, limit)
-        title = engine.kind.title
-        if ending is None:
-            raise ChatError("broke_off", engine=title, said="it never said that it had finished")
-        reply.usage = ending.usage
-        is_window = not options.reply_tokens and prompt_tokens + limit == engine.window
-        cause = _cause(ending, title, limit, is_window=is_window)
-        if not reply.text.strip() or ending.reason in ("declined", "filtered"):
+            if not (self._rounds and self._rounds.done):
+                self._rounds = await self._begin(engine)
+            rounds = self._rounds
+            ending = await rounds.finish(engine)
+        is_window = rounds.limit != options.reply_tokens and (
+            rounds.tokens + rounds.limit == engine.window
+        )
+        cause = _cause(ending, engine.kind.title, rounds.limit, is_window=is_window)
+        if not self._latest_text() or ending.reason in ("declined", "filtered"):
             raise cause or ChatError("no_answer")
         return cause
+
+    async def _begin(self, engine: Engine) -> Rounds:
+        reply = self.exchange.reply
+        prepared = await self._assistant.prepare(
+            self.exchange, engine, withheld=self._withheld, tools_refused=self._tools_refused
+        )
+        reply.context, self.saver.snapshot = prepared.context, prepared.snapshot
+        self.previous, self._pictured = prepared.previous, prepared.pictured
+        self._sent_tools = bool(prepared.prompt.tools)
+        return Rounds(self._assistant, prepared, reply)
+
+    def _latest_text(self) -> str:
+        """What the model has written since its last lookup."""
+        return self.exchange.reply.text[self._rounds.text_start if self._rounds else 0 :].strip()
+
+
+def _may_be_for_tools(error: ChatError) -> bool:
+    """Servers share no way to say that they take none. Some fail, or find no such route."""
+    if error.kind in ("refused", "too_long"):
+        return True
+    names_them = re.search(r"tool|function", str(error.failure.fields.get("said")), re.IGNORECASE)
+    return error.kind in ("engine_failed", "unknown_model") and bool(names_them)
 
 
 def _has_read(engine: str, exchange: Exchange) -> bool:
@@ -159,7 +188,7 @@ def _has_read(engine: str, exchange: Exchange) -> bool:
 def _cause(ending: Ending, engine: str, limit: int, *, is_window: bool) -> ChatError | None:
     match ending.reason:
         case "done":
-            return None
+            return ChatError("lookup_limit") if ending.calls else None
         case "length":
             return ChatError("window_full" if is_window else "reply_limit", limit=limit)
         case "window_full" | "declined" | "filtered":

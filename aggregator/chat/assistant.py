@@ -1,10 +1,10 @@
 """Builds a question's prompt. `aggregator ask` and the chat page both come through here."""
 
 import asyncio
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -16,12 +16,26 @@ from aggregator.chat.failures import ChatError
 from aggregator.chat.history import history
 from aggregator.chat.settings import ENGINES, ChatSettings
 from aggregator.chat.threads import Context, Exchange, Reply, Threads
+from aggregator.chat.threads.records import Tools
 from aggregator.chat.threads.store import END
+from aggregator.core.lookups import lookups_of
 from aggregator.core.snapshot import Snapshot
 from aggregator.core.wire import Detail
 from aggregator.errors import AggregatorError
+from aggregator.modules.lookup import Lookup
+from aggregator.modules.registry import Registry
 from aggregator.prompt import Indicator, Prompt, Texts, Turn, build_prompt
 from aggregator.prompt.system import live_context
+
+MAX_RESULT_TOKENS = 16_000  # of all of one answer's lookups
+LEAST_RESULT_ROOM = 1300  # a call and its result. With less, the model is given no tools
+
+
+class _Fitted(NamedTuple):
+    snapshot: Snapshot | None
+    unavailable: str | None
+    prompt: Prompt
+    tokens: int
 
 
 class Prepared(NamedTuple):
@@ -38,6 +52,7 @@ class Assistant:
     client: AsyncSnapshotClient
     texts: Texts
     scripting: Sequence[Indicator] | None = None
+    lookups: Mapping[str, Lookup[Any]] = field(default_factory=lambda: lookups_of(Registry()))
 
     async def snapshot(
         self, detail: Detail = "full", at: datetime | None = None
@@ -57,6 +72,7 @@ class Assistant:
         *,
         withheld: Collection[int] = (),
         reads_screenshots: bool = True,
+        tools_refused: bool = False,
     ) -> Prepared:
         """Takes a snapshot, and fits the thread to the window."""
         destination = engine.destination()
@@ -75,23 +91,12 @@ class Assistant:
         if not (about := exchange.reply.about):
             found = await asyncio.to_thread(self.threads.previous, exchange.thread, exchange.id)
             compared, previous = found
-        details: tuple[Detail, ...] = ("full", "brief")
-        for detail in details:
-            engine.watch.waiting("snapshot")
-            snapshot, unavailable = await self.snapshot(detail, about)
-            if engine.counts_exactly:
-                engine.watch.waiting("connecting")
-                exchange.reply.counted = True
-            prompt, tokens = await self._build(thread.turns, snapshot, previous, engine)
-            fits = not engine.window or tokens + engine.least_reply() <= engine.window
-            # The extras are not worth the question itself, or the exchange that it follows.
-            is_alone = prompt.dropped_turns == len(thread.turns) - 1 > 0
-            if not snapshot or (fits and not is_alone):
-                break
-        if not fits:
-            needed = tokens + engine.least_reply()
-            sizes = {"prompt": tokens, "reply": engine.least_reply(), "window": engine.window}
-            raise ChatError("does_not_fit", needed=needed, **sizes, **engine.how_to_widen(needed))
+        tools = _tools(engine, is_refused=tools_refused)
+        snapshot, unavailable, prompt, tokens = await self._fit(
+            thread.turns, exchange.reply, previous, engine, wants_tools=tools == "on"
+        )
+        if tools == "on" and not prompt.tools:
+            tools = "no_room" if snapshot else "off"
         sent = thread.sources[prompt.dropped_turns :]
         context = Context(
             markdown=live_context(self.texts, snapshot, previous),
@@ -111,6 +116,8 @@ class Assistant:
             address=destination.address,
             remote=destination.remote,
             screenshots_left_out=sum(source.screenshots_left_out for source in sent),
+            brief=bool(snapshot and snapshot.detail == "brief"),
+            tools=tools,
         )
         pictured = [source.exchange for source in sent[:-1] if source.screenshots_sent]
         return Prepared(prompt, snapshot, previous, context, pictured)
@@ -132,15 +139,57 @@ class Assistant:
             await engine.stream(prompt, 1)
         return True
 
+    async def _fit(
+        self,
+        turns: Sequence[Turn],
+        reply: Reply,
+        previous: Snapshot | None,
+        engine: Engine,
+        *,
+        wants_tools: bool,
+    ) -> _Fitted:
+        """The snapshot's extras go before the tools do, since lookups can fetch those."""
+        forms: list[tuple[Detail, bool]] = [("full", False), ("brief", False)]
+        if wants_tools:
+            forms = [("full", True), ("brief", True), *forms]
+        alone = None
+        for detail, has_tools in forms:
+            engine.watch.waiting("snapshot")
+            snapshot, unavailable = await self.snapshot(detail, reply.about)
+            if engine.counts_exactly:
+                engine.watch.waiting("connecting")
+                reply.counted = True
+            prompt, tokens = await self._build(
+                turns, snapshot, previous, engine, has_tools=has_tools and bool(snapshot)
+            )
+            needed = tokens + engine.least_reply() + (LEAST_RESULT_ROOM if prompt.tools else 0)
+            if not engine.window or needed <= engine.window:
+                fitted = _Fitted(snapshot, unavailable, prompt, tokens)
+                # The extras are not worth the exchange that the question follows.
+                if not prompt.dropped_turns == len(turns) - 1 > 0:
+                    return fitted
+                alone = alone or fitted
+            if not snapshot:
+                break
+        if alone:  # nothing made room for that exchange
+            return alone
+        sizes = {"prompt": tokens, "reply": engine.least_reply(), "window": engine.window}
+        raise ChatError("does_not_fit", needed=needed, **sizes, **engine.how_to_widen(needed))
+
     async def _build(
         self,
         turns: Sequence[Turn],
         snapshot: Snapshot | None,
         previous: Snapshot | None,
         engine: Engine,
+        *,
+        has_tools: bool,
     ) -> tuple[Prompt, int]:
         """`build_prompt` does the fitting. An engine that counts exactly only corrects its size."""
-        room = engine.window and max(1, engine.window - engine.reply_room())
+        kept = engine.reply_room()
+        if has_tools and engine.window:
+            kept += max(LEAST_RESULT_ROOM, min(MAX_RESULT_TOKENS, engine.window // 6))
+        room = engine.window and max(1, engine.window - kept)
         size = None if engine.counts_exactly else room
         while True:
             prompt = await asyncio.to_thread(
@@ -155,6 +204,7 @@ class Assistant:
                 texts=self.texts,
                 previous=previous,
                 layout=engine.options.layout or "system",
+                lookups=self.lookups.values() if has_tools else (),
             )
             tokens = (
                 await engine.count(prompt) if engine.counts_exactly else prompt.estimated_tokens
@@ -162,6 +212,14 @@ class Assistant:
             if not room or tokens <= room or prompt.dropped_turns == len(turns) - 1:
                 return prompt, tokens
             size = prompt.estimated_tokens - 1
+
+
+def _tools(engine: Engine, *, is_refused: bool) -> Tools:
+    if engine.options.no_tools:
+        return "off"
+    if not engine.takes_tools:
+        return "unsupported"
+    return "refused" if is_refused else "on"
 
 
 def can_read_ahead(options: ChatSettings) -> bool:

@@ -32,6 +32,7 @@ WAITS = {
     "rate_limit": "{engine} to lift its rate limit",
     "overloaded": "{engine} to recover from an overload",
     "snapshot": "the snapshot",
+    "lookup": "a lookup",
     "store": "another program to unlock the threads",
 }
 
@@ -105,6 +106,8 @@ _WORDS = {
     " or keep more of it for the reply ({Reply}).",
     "ended_early": "{engine} ended the reply early ({said}).",
     "no_answer": "The model ended its reply without a word. Ask again.",
+    "lookup_limit": "The model went on calling lookups in place of answering. Ask a narrower"
+    " question.",
     "internal": "This program failed ({said}). The fault is not the engine's; please report it.",
 }
 

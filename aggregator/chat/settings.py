@@ -70,6 +70,7 @@ class ChatSettings(EngineSettings, frozen=True, kw_only=True):
     engine: str = ""
     language: str = ""
     layout: Literal["", "system", "turn"] = ""
+    no_tools: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,7 +91,7 @@ class ChatSettings(EngineSettings, frozen=True, kw_only=True):
         """A model or an address saved for one engine is never used for another."""
         same_engine = flags.engine in ("", self.chosen_engine())
         given = {name: value for name, value in structs.asdict(flags).items() if value}
-        kept = self if same_engine else ChatSettings(language=self.language, layout=self.layout)
+        kept = self if same_engine else structs.replace(self, **structs.asdict(EngineSettings()))
         return structs.replace(kept, **given)
 
     def with_defaults(self) -> "ChatSettings":
@@ -112,11 +113,14 @@ class _File(Struct, kw_only=True):
     engine: str = ""
     language: str = ""
     layout: Literal["", "system", "turn"] = ""
+    no_tools: bool = False
     # Under "" are those of the engine that a key chooses, while none is chosen.
     engines: dict[str, EngineSettings] = {}
 
     def settings(self, engine: str = "") -> ChatSettings:
-        shared = ChatSettings(engine=self.engine, language=self.language, layout=self.layout)
+        shared = ChatSettings(
+            engine=self.engine, language=self.language, layout=self.layout, no_tools=self.no_tools
+        )
         names = [engine or shared.chosen_engine()]
         if not self.engine and engine in ("", shared.chosen_engine()):
             names.insert(0, "")
@@ -130,6 +134,7 @@ class _File(Struct, kw_only=True):
         if options.engine or own != EngineSettings():
             self.engines[options.engine] = own
         self.engine, self.language, self.layout = options.engine, options.language, options.layout
+        self.no_tools = options.no_tools
 
 
 class _Format(Struct):

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from aggregator.chat.assistant import Assistant
 from aggregator.chat.failures import WAITS, ChatError
 from aggregator.chat.saving import LAST_SAVE_S
 from aggregator.chat.settings import ENGINES, ChatSettings
-from aggregator.chat.threads import Context, Exchange, Waiting
+from aggregator.chat.threads import Call, Context, Exchange, Waiting
 from aggregator.errors import AggregatorError
 from aggregator.prompt.framing import absolute
 from aggregator.text import duration
@@ -27,6 +27,7 @@ REMIND_S = 15
 RECENT_S = 30  # an answer from an older snapshot gives its time
 STORE_PATIENCE_S = 30
 
+_NO_TOOLS = {"refused": "the engine refused them", "no_room": "the window had no room for them"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model must not drive the terminal
 
 
@@ -75,7 +76,8 @@ def conclude(exchange: Exchange, flags: str) -> None:
     if context and not problems:
         if reply.usage and reply.usage.input_tokens:
             cached = f" ({reply.usage.cached_tokens:,} cached)" if reply.usage.cached_tokens else ""
-            notes.insert(0, f"{reply.usage.input_tokens:,} prompt tokens{cached}")
+            requests = f" in {reply.usage.requests} requests" if reply.usage.requests > 1 else ""
+            notes.insert(0, f"{reply.usage.input_tokens:,} prompt tokens{cached}{requests}")
         if reply.failure:
             notes.append(f"the reply was cut short: {reply.failure.worded().rstrip('.')}")
         model = context.model + (f", remote at {context.remote}" if context.remote else "")
@@ -94,11 +96,25 @@ def _caveats(context: Context, ended_at: datetime | None) -> list[str]:
             notes.append(
                 f"from the snapshot of {absolute(context.taken_at)}, {duration(age_s)} ago"
             )
+    if context.brief:
+        notes.append("the brief snapshot was used, since the full one did not fit")
+    if context.tools in _NO_TOOLS:
+        notes.append(f"no lookups, since {_NO_TOOLS[context.tools]}")
     if context.dropped_turns:
         notes.append(f"earlier turns left out: {context.dropped_turns}")
     if context.screenshots_left_out:
         notes.append(f"earlier screenshots left out: {context.screenshots_left_out}")
     return notes
+
+
+def _one_line(text: str) -> str:
+    return _CONTROLS.sub("", " ".join(text.split()))
+
+
+def _as_typed(call: Call) -> str:
+    """As `aggregator lookup` takes it."""
+    pairs = (f"{name}={value}" for name, value in call.arguments.items())
+    return " ".join(f'"{word}"' if " " in word else word for word in (call.name, *pairs))
 
 
 class _Printer:
@@ -108,6 +124,7 @@ class _Printer:
         self._exchange = exchange
         self._engine = ENGINES[name].title if (name := options.chosen_engine()) else ""
         self._printed, self._is_in_line = 0, False
+        self._calls_begun = self._calls_ended = 0
         self._warned = self._is_unsaved = False
         self._told: tuple[str, datetime, int] | None = None
 
@@ -119,7 +136,8 @@ class _Printer:
             self._note(f"Warning: the model is told that there is no live data. {reason}")
         if reply.text.strip() and (new := reply.text[self._printed :]):
             click.echo(_CONTROLS.sub("", new), nl=False)
-            self._printed, self._is_in_line = len(reply.text), True
+            self._printed, self._is_in_line = len(reply.text), not new.endswith("\n")
+        self._tell_calls(reply.lookups)
         if reply.waiting:
             self._tell(reply.waiting)
         if self._is_unsaved != bool(unsaved):
@@ -130,6 +148,16 @@ class _Printer:
         if self._printed:
             click.echo()
         self._is_in_line = False
+
+    def _tell_calls(self, calls: Sequence[Call]) -> None:
+        for index, call in enumerate(calls):
+            if index >= self._calls_begun:
+                self._calls_begun += 1
+                self._note(_one_line(f"[Lookup: {_as_typed(call)}]"))
+            if index >= self._calls_ended and (call.result or call.error):
+                self._calls_ended += 1
+                if call.error:
+                    self._note(_one_line(f"[The model is told: {call.error}]"))
 
     def _tell(self, waiting: Waiting) -> None:
         now = datetime.now(UTC)

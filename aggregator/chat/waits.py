@@ -76,6 +76,11 @@ class Watch:
             self._alive("writing")
             self.reply.waiting = None
 
+    def new_paragraph(self) -> None:
+        """Between what the model writes before a call and after it."""
+        if self.reply.text.strip() and not self.reply.text.endswith("\n\n"):
+            self.reply.text += "\n\n"
+
     def answered_by(self, model: object) -> None:
         """A server may answer with another model than the one that it was asked for."""
         if isinstance(model, str) and model and (context := self.reply.context):
@@ -97,5 +102,6 @@ class Watch:
         self._what, self._heard = what, time.monotonic()
         if self._timeout and not self._timeout.expired():
             now = asyncio.get_running_loop().time()
-            # The snapshot is not the engine's to give, and its client has a limit of its own.
-            self._timeout.reschedule(None if what == "snapshot" else now + self.patience_s(what))
+            # These are not the engine's to give, and their client has a limit of its own.
+            is_ours = what in ("snapshot", "lookup")
+            self._timeout.reschedule(None if is_ours else now + self.patience_s(what))

@@ -31,7 +31,7 @@ from aggregator.data_folder import data_folder
     "--context-window",
     metavar="TOKENS",
     type=chat_flags.TOKENS,
-    help="Default: 8192 if local, or 16384 if it also reasons.",
+    help="Default: 8192 if local, or 16384 if it also reasons or has tools.",
 )
 @click.option("--reply-tokens", metavar="TOKENS", type=chat_flags.TOKENS, help="The longest reply.")
 @click.option(
@@ -40,6 +40,7 @@ from aggregator.data_folder import data_folder
     type=click.FloatRange(0, MAX_TIMEOUT_S, min_open=True),
     help="Give up on an engine that is silent for this long. Default: by what it is doing.",
 )
+@chat_flags.no_tools_option
 @chat_flags.layout_option
 @chat_flags.language_option
 @chat_flags.scripting_option
@@ -103,8 +104,12 @@ def command(
     # Without its flags, the next question could go to another engine than this one did.
     same = {**flags, "timeout": timeout, "scripting": scripting, "texts": texts}
     same |= {"data_dir": data_dir, "thread": name}
-    words = ((f"--{flag.replace('_', '-')}", str(value)) for flag, value in same.items() if value)
-    conclude(exchange, " ".join(map(shlex.join, words)))
+    conclude(exchange, " ".join(_typed(flag, value) for flag, value in same.items() if value))
+
+
+def _typed(flag: str, value: object) -> str:
+    name = f"--{flag.replace('_', '-')}"
+    return name if value is True else shlex.join((name, str(value)))
 
 
 def _head(file: str, size: int) -> bytes:

@@ -13,15 +13,25 @@ PORT: dict[str, Any] = {"type": click.IntRange(0, 65535), "default": 7853, "show
 
 @click.command("chat")
 @click.option("--port", help="0: any free one.", **PORT)
+@chat_flags.no_tools_option
 @chat_flags.texts_option
 @chat_flags.data_dir_option
 @with_settings
-def command(settings: Settings, port: int, texts: Path | None, data_dir: Path | None) -> None:
+def command(
+    settings: Settings, port: int, no_tools: bool, texts: Path | None, data_dir: Path | None
+) -> None:
     """Serve the chat page on this machine, and print its address."""
-    serve_page(settings, port, texts, data_dir)
+    serve_page(settings, port, texts, data_dir, no_tools=no_tools)
 
 
-def serve_page(settings: Settings, port: int, texts: Path | None, data_dir: Path | None) -> None:
+def serve_page(
+    settings: Settings,
+    port: int,
+    texts: Path | None,
+    data_dir: Path | None,
+    *,
+    no_tools: bool = False,
+) -> None:
     from aggregator.bus.async_client import AsyncSnapshotClient
     from aggregator.chat.assistant import Assistant
     from aggregator.chat.settings import load_settings
@@ -36,7 +46,12 @@ def serve_page(settings: Settings, port: int, texts: Path | None, data_dir: Path
     async def serve() -> None:
         async with (
             AsyncSnapshotClient(settings.snapshots, **settings.keys) as client,
-            chat_page(Assistant(Threads(folder), client, Texts.load(texts)), folder, port) as url,
+            chat_page(
+                Assistant(Threads(folder), client, Texts.load(texts)),
+                folder,
+                port,
+                no_tools=no_tools,
+            ) as url,
         ):
             click.echo(url)
             click.echo("Open that address in a browser. Ctrl-C stops the page.", err=True)

@@ -38,6 +38,9 @@ layout_option = click.option(
     help="Put the live context in the system prompt (default), or with the last question, which"
     " makes follow-ups faster.",
 )
+no_tools_option = click.option(
+    "--no-tools", is_flag=True, help="Give the model the snapshot alone, and no lookups."
+)
 scripting_option = click.option(
     "--scripting",
     metavar="REGISTRY.json",

@@ -6,8 +6,10 @@ import msgspec
 from aggregator.cli import chat_flags
 from aggregator.cli.output import with_output
 from aggregator.cli.settings import Settings, with_settings
+from aggregator.core.lookups import lookups_of
 from aggregator.core.snapshot import Snapshot
 from aggregator.errors import Rejected, Unavailable
+from aggregator.modules.registry import Registry
 from aggregator.prompt import Estimate, Texts, Turn, build_prompt
 from aggregator.prompt.messages import Layout
 
@@ -47,6 +49,9 @@ from aggregator.prompt.messages import Layout
     type=chat_flags.FILE,
     help="Add what has changed since this snapshot, which the last answer was given.",
 )
+@click.option(
+    "--tools", is_flag=True, help="Add the lookups, as `ask` does for a model that takes tools."
+)
 @chat_flags.layout_option
 @chat_flags.scripting_option
 @chat_flags.texts_option
@@ -61,6 +66,7 @@ def command(
     estimate: Estimate,
     saved: str | None,
     previous: str | None,
+    tools: bool,
     layout: Layout | None,
     scripting: str | None,
     texts: Path | None,
@@ -77,6 +83,7 @@ def command(
         texts=Texts.load(texts),
         previous=chat_flags.read_snapshot(previous) if previous else None,
         layout=layout or "system",
+        lookups=lookups_of(Registry()).values() if tools else (),
     )
     click.echo(msgspec.json.format(msgspec.json.encode(prompt)).decode())
 

@@ -8,11 +8,13 @@ import msgspec
 
 from aggregator.core.snapshot import Snapshot
 from aggregator.errors import AggregatorError
+from aggregator.modules.lookup import Lookup
 from aggregator.prompt.framing import framed
 from aggregator.prompt.messages import Layout, Prompt
 from aggregator.prompt.scripting import Indicator
 from aggregator.prompt.system import System, Texts, live_context, system_prompt
 from aggregator.prompt.tokens import Estimate, estimate_tokens
+from aggregator.prompt.tools import Tool, tools_tokens
 from aggregator.prompt.turns import Turn, blocks
 from aggregator.prompt.window import alternating, latest
 
@@ -31,6 +33,7 @@ def build_prompt(
     texts: Texts | None = None,
     previous: Snapshot | None = None,
     layout: Layout = "system",
+    lookups: Iterable[Lookup[Any]] = (),
 ) -> Prompt:
     """`snapshot` is None when the aggregator could not be reached. The thread is not changed."""
     if reply_tokens < 0 or (context_window is not None and context_window < 1):
@@ -43,7 +46,9 @@ def build_prompt(
         raise AggregatorError(f"Not a thread: {error}") from None
 
     texts = texts or Texts.load()
-    system = system_prompt(texts, live_context(texts, snapshot, previous), language, scripting)
+    tools = tuple(map(Tool.of, lookups)) if snapshot else ()  # they count from its moment
+    context = live_context(texts, snapshot, previous)
+    system = system_prompt(texts, context, language, scripting, has_tools=bool(tools))
     turns = [turn for turn in given if blocks(turn.content)]
     if layout == "turn":
         last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=0)
@@ -54,6 +59,7 @@ def build_prompt(
         turns = [*map(framed, turns)]
 
     system_tokens = estimate_tokens(Turn("user", system.static + system.live), estimate)
+    system_tokens += tools_tokens(tools, estimate)
     room = (context_window or math.inf) - reply_tokens - system_tokens
     kept = latest(turns, room, estimate, holds=layout == "turn")
     turn_tokens = sum(estimate_tokens(turn, estimate) for turn in kept)
@@ -65,4 +71,5 @@ def build_prompt(
         dropped_turns=len(given) - len(kept),
         fits=turn_tokens <= room,
         layout=layout,
+        tools=tools,
     )

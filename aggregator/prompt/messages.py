@@ -1,18 +1,29 @@
-"""A prompt, and the forms in which the two SDKs take it."""
+"""A prompt, and the forms in which the SDKs take it."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from aggregator.prompt.system import System
-from aggregator.prompt.turns import Block, Content, TextBlock, Turn, blocks, images_of, text_of
+from aggregator.prompt.tools import Tool
+from aggregator.prompt.turns import (
+    Block,
+    Content,
+    ImageBlock,
+    TextBlock,
+    Turn,
+    blocks,
+    images_of,
+    text_of,
+)
 
 Layout = Literal["system", "turn"]
 Json = dict[str, Any]
 
 
 class Prompt(Struct, frozen=True):
-    """What is sent. `estimated_tokens` is the system prompt and the messages, without the reply."""
+    """What is sent. `estimated_tokens` is all of it, without the reply."""
 
     system: System
     messages: tuple[Turn, ...]
@@ -21,13 +32,14 @@ class Prompt(Struct, frozen=True):
     dropped_turns: int
     fits: bool
     layout: Layout = "system"
+    tools: tuple[Tool, ...] = ()
 
     def history(self) -> tuple[Turn, ...]:
         """The messages before the last question."""
         return self.messages[: -1 if self.messages[-1].role == "user" else -2]
 
     def for_anthropic(self) -> Json:
-        """`system` and `messages` for `messages.create`, with cache marks on what will recur."""
+        """Arguments for `messages.create`, with cache marks on what will recur."""
         system = [_anthropic(TextBlock(self.system.static))]
         if self.system.live:
             system.append(_anthropic(TextBlock(self.system.live)))
@@ -36,13 +48,26 @@ class Prompt(Struct, frozen=True):
         if self.layout == "turn" and (history := self.history()):
             contents[len(history) - 1][-1]["cache_control"] = {"type": "ephemeral"}
         turns = zip(self.messages, contents, strict=True)
-        return {"system": system, "messages": [{"role": t.role, "content": c} for t, c in turns]}
+        messages = [{"role": turn.role, "content": content} for turn, content in turns]
+        return {"system": system, "messages": messages, **self._tools(Tool.for_anthropic)}
 
     def for_openai(self) -> Json:
-        """`messages` for `chat.completions.create`."""
+        """Arguments for `chat.completions.create`."""
         system = {"role": "system", "content": self.system.static + self.system.live}
         turns = ({"role": turn.role, "content": _openai(turn.content)} for turn in self.messages)
-        return {"messages": [system, *turns]}
+        return {"messages": [system, *turns], **self._tools(Tool.for_openai)}
+
+    def for_responses(self) -> Json:
+        """Arguments for `responses.create`. Unless told not to, OpenAI keeps them for 30 days."""
+        return {
+            "instructions": self.system.static + self.system.live,
+            "input": [{"role": it.role, "content": _responses(it.content)} for it in self.messages],
+            "store": False,
+            **self._tools(Tool.for_responses),
+        }
+
+    def _tools(self, form: Callable[[Tool], Json]) -> Json:
+        return {"tools": [*map(form, self.tools)]} if self.tools else {}
 
 
 def _anthropic(block: Block) -> Json:
@@ -58,6 +83,21 @@ def _openai(content: Content) -> str | list[Json]:
     return [
         {"type": "text", "text": it.text}
         if isinstance(it, TextBlock)
-        else {"type": "image_url", "image_url": {"url": f"data:{it.media_type};base64,{it.data}"}}
+        else {"type": "image_url", "image_url": {"url": _data_url(it)}}
         for it in blocks(content)
     ]
+
+
+def _responses(content: Content) -> str | list[Json]:
+    if not images_of(content):
+        return text_of(content)
+    return [
+        {"type": "input_text", "text": it.text}
+        if isinstance(it, TextBlock)
+        else {"type": "input_image", "image_url": _data_url(it), "detail": "auto"}
+        for it in blocks(content)
+    ]
+
+
+def _data_url(image: ImageBlock) -> str:
+    return f"data:{image.media_type};base64,{image.data}"

@@ -30,6 +30,7 @@ class Texts(Struct, frozen=True, kw_only=True):
     teaching: str
     drawing: str
     screenshots: str
+    lookups: str
     no_live_data: str
     language: str
     scripting_contract: str
@@ -77,9 +78,16 @@ def live_context(texts: Texts, snapshot: Snapshot | None, previous: Snapshot | N
 
 
 def system_prompt(
-    texts: Texts, context: str, language: str, scripting: Sequence[Indicator] | None
+    texts: Texts,
+    context: str,
+    language: str,
+    scripting: Sequence[Indicator] | None,
+    *,
+    has_tools: bool = False,
 ) -> System:
     parts = [texts.role, texts.teaching, texts.drawing, texts.screenshots]
+    if has_tools:
+        parts.append(texts.lookups)
     if scripting is not None:
         parts += [texts.scripting_contract, texts.scripting_sandbox, texts.scripting_conventions]
         parts.append(inventory(scripting))

@@ -5,24 +5,18 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.chat.fake_protocols import PROTOCOLS, Calls
 from tests.support import PATIENCE_S
 
 KEY = "sk-test-0123456789"
 KEYS = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}
 
-# Steps of a reply, beside its pieces of text.
+# Steps of a reply, beside its pieces of text and its `Calls`.
 HOLD = object()  # waits for `release`
 DROP = object()  # cuts the connection
 END = object()  # ends the response properly, without saying that the reply is finished
 ERROR = object()  # reports an error within the stream
 THINK = object()  # a piece of reasoning
-
-ENDINGS = {  # for Anthropic, OpenAI and Ollama
-    "done": ("end_turn", "stop", "stop"),
-    "length": ("max_tokens", "length", "length"),
-    "refusal": ("refusal", "content_filter", None),
-    "window": ("model_context_window_exceeded", None, None),
-}
 
 
 class FakeEngine(ThreadingHTTPServer):
@@ -30,6 +24,9 @@ class FakeEngine(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.steps = ["Spot is ", "5,321.40."]
+        self.replies = []  # or the steps of the next replies, one each
+        self.tools = False  # whether a local engine says that its model takes them
+        self.tools_refusal = None  # or a status and a message, for a request that has tools
         self.refusal = None  # or a status and a message
         self.refusals = []  # or those of the next requests, one each
         self.retry_after = {"Retry-After-Ms": "1"}
@@ -45,6 +42,8 @@ class FakeEngine(ThreadingHTTPServer):
 
     def system(self, index=-1):
         body = self.asked[index]
+        if "instructions" in body:
+            return body["instructions"]
         if "system" in body:
             return "".join(block["text"] for block in body["system"])
         return body["messages"][0]["content"]
@@ -111,7 +110,11 @@ class _Handler(BaseHTTPRequestHandler):
                         "type": "llm",
                         "loaded_instances": loaded,
                         "max_context_length": 32768,
-                        "capabilities": {"vision": engine.vision, "reasoning": engine.reasons},
+                        "capabilities": {
+                            "vision": engine.vision,
+                            "reasoning": engine.reasons,
+                            "trained_for_tool_use": engine.tools,
+                        },
                     },
                 ]
             },
@@ -124,12 +127,14 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         match self._arrived():
             case "/apply-template":
-                self._json({"prompt": "".join(turn["content"] for turn in body["messages"])})
+                tools = json.dumps(body["tools"]) if engine.tools and "tools" in body else ""
+                self._json({"prompt": tools + "".join(it["content"] for it in body["messages"])})
             case "/tokenize":
                 self._json({"tokens": [0] * (len(body["content"]) // 4)})
             case "/api/show":
                 facts = {"general.architecture": "llama", "llama.context_length": engine.window}
                 can = ["completion"] + ["vision"] * engine.vision + ["thinking"] * engine.reasons
+                can += ["tools"] * engine.tools
                 can = ["embedding"] if "embed" in body["model"] else can
                 self._json({"model_info": facts, "capabilities": can})
             case "/api/generate":
@@ -140,7 +145,8 @@ class _Handler(BaseHTTPRequestHandler):
             case path:
                 engine.asked.append(body)
                 engine.headers.append(self.headers)
-                if refusal := engine.refusals.pop(0) if engine.refusals else engine.refusal:
+                refusal = engine.refusals.pop(0) if engine.refusals else engine.refusal
+                if refusal := refusal or ("tools" in body and engine.tools_refusal):
                     status, message = refusal
                     self._json({"error": {"message": message}}, status)
                 elif engine.undecodable and engine.undecodable[0] in str(body):
@@ -151,10 +157,11 @@ class _Handler(BaseHTTPRequestHandler):
                     self._json({"error": {"message": "image exceeds 5 MB maximum"}}, 400)
                 elif int(self.headers["Content-Length"]) > 32_000_000:
                     self._json({"error": {"type": "request_too_large"}}, 413)
-                elif str(body["messages"]).count("'type': 'image'") > 20:
+                elif str(body).count("'type': 'image'") > 20:
                     self._json({"error": {"message": "too large for many-image requests"}}, 400)
                 else:
-                    self._stream(*_PROTOCOLS[path](ENDINGS[engine.ending], engine.running))
+                    steps = engine.replies.pop(0) if engine.replies else engine.steps
+                    self._stream(PROTOCOLS[path](engine.running), steps)
 
     def _json(self, value, status=200):
         data = json.dumps(value).encode()
@@ -166,7 +173,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
-    def _stream(self, opening, piece, thought, error, ending):
+    def _stream(self, protocol, steps):
         def send(text):
             self.wfile.write(b"%x\r\n%b\r\n" % (len(text.encode()), text.encode()))
 
@@ -175,70 +182,22 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         self.close_connection = True
-        send(opening)
-        for step in self.server.steps:
+        send(protocol.opening())
+        for step in steps:
             if step is DROP:
                 return
             if step is END:
                 break
             if step is HOLD:
                 self.server.release.wait(3 * PATIENCE_S)
+            elif step is ERROR:
+                send(protocol.error())
+            elif step is THINK:
+                send(protocol.thought())
+            elif isinstance(step, Calls):
+                send(protocol.calls(step.calls))
             else:
-                send({ERROR: error, THINK: thought}.get(step) or piece(step))
+                send(protocol.text(step))
         else:
-            send(ending)
+            send(protocol.ending(self.server.ending))
         send("")
-
-
-def _anthropic(reasons, model):
-    def event(name, **fields):
-        return f"event: {name}\ndata: {json.dumps({'type': name, **fields})}\n\n"
-
-    usage = {"input_tokens": 100, "cache_read_input_tokens": 600, "output_tokens": 1}
-    message = {"id": "m", "type": "message", "role": "assistant", "content": [], "usage": usage}
-    stop = {"stop_reason": reasons[0]}
-    return (
-        event("message_start", message=message | {"model": model})
-        + event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
-        lambda text: event(
-            "content_block_delta", index=0, delta={"type": "text_delta", "text": text}
-        ),
-        event("content_block_delta", index=0, delta={"type": "thinking_delta", "thinking": "Hm"}),
-        event("error", error={"type": "overloaded_error", "message": "Overloaded"}),
-        event("content_block_stop", index=0)
-        + event("message_delta", delta=stop, usage={"output_tokens": 9})
-        + event("message_stop"),
-    )
-
-
-def _openai(reasons, model):
-    def event(**fields):
-        return f"data: {json.dumps(fields | {'model': model})}\n\n"
-
-    cached = {"cached_tokens": 600}
-    usage = {"prompt_tokens": 700, "completion_tokens": 9, "prompt_tokens_details": cached}
-    return (
-        event(choices=[{"delta": {"role": "assistant"}}]),
-        lambda text: event(choices=[{"delta": {"content": text}}]),
-        event(choices=[{"delta": {"reasoning_content": "Hm"}}]),
-        event(error={"message": "Overloaded"}),
-        event(choices=[{"delta": {}, "finish_reason": reasons[1]}])
-        + event(choices=[], usage=usage)
-        + "data: [DONE]\n\n",
-    )
-
-
-def _ollama(reasons, model):
-    def line(**fields):
-        return json.dumps(fields, ensure_ascii=False) + "\n"
-
-    return (
-        line(message={"content": ""}),
-        lambda text: line(message={"content": text}),
-        line(message={"content": "", "thinking": "Hm"}),
-        line(error="Overloaded"),
-        line(done=True, done_reason=reasons[2], prompt_eval_count=700),
-    )
-
-
-_PROTOCOLS = {"/v1/messages": _anthropic, "/v1/chat/completions": _openai, "/api/chat": _ollama}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator
 from importlib import import_module
 
@@ -19,12 +20,20 @@ _CLASSES = {
     "lmstudio": ("local", "LmStudio"),
     "ollama": ("ollama", "Ollama"),
 }
+OPENAIS_OWN = re.compile(r"https://([\w-]+\.)?api\.openai\.com(:443)?(/.*)?", re.IGNORECASE)
+
+
+def _class_of(options: ChatSettings) -> tuple[str, str]:
+    address = chosen(options).address
+    if options.engine == "openai" and (not address or OPENAIS_OWN.fullmatch(address)):
+        return "responses", "Responses"
+    return _CLASSES[options.engine]
 
 
 @contextlib.asynccontextmanager
 async def _opened(options: ChatSettings, watch: Watch | None = None) -> AsyncIterator[Engine]:
     options = options.with_defaults()
-    file, name = _CLASSES[options.engine]
+    file, name = _class_of(options)
     # An SDK takes a second to import, which the page's other requests should not wait for.
     module = await asyncio.to_thread(import_module, f"{__name__}.{file}")
     engine: Engine = getattr(module, name)(options, watch or Watch(options))

@@ -2,9 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct, structs
 
 from aggregator.chat.destination import Destination, chosen
@@ -14,17 +16,42 @@ from aggregator.chat.threads import Usage
 from aggregator.chat.waits import Watch
 from aggregator.prompt import Prompt
 from aggregator.prompt.build import REPLY_TOKENS
+from aggregator.prompt.messages import Json
 
 LONGEST_REPLY = 16_384  # by default. Reasoning counts as reply
 REASONING_ROOM = 8192
+LONGEST_ARGUMENTS = 1200  # characters of one call's JSON
 
 # Our own loop tries again, with a new snapshot, and keeps the time.
 SDK_OPTIONS: dict[str, Any] = {"max_retries": 0, "timeout": None}
 
 
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str  # as the model wrote them
+
+    def parsed(self) -> Json | None:
+        """None unless they are a short JSON object."""
+        if len(self.arguments) > LONGEST_ARGUMENTS:
+            return None
+        try:
+            return msgspec.json.decode(self.arguments.strip() or "{}", type=Json)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+
+
+class ToolOutput(NamedTuple):
+    call: ToolCall
+    text: str
+    is_error: bool
+
+
 class Ending(NamedTuple):
     usage: Usage | None
     reason: str  # done, length, window_full, declined, filtered, or the engine's own word
+    calls: Sequence[ToolCall] = ()
+    messages: Sequence[Json] = ()  # the reply with its reasoning, as it goes back with the outputs
 
 
 class Model(Struct, frozen=True):
@@ -39,6 +66,7 @@ class Engine(ABC):
     client: Any
     sees_images = True
     reasons = True
+    takes_tools = True  # where that is unknown, they are sent
     counts_exactly = False
     remote: str | None = None
     loaded = ""  # what the server runs, if it does not go by the name that it is asked for
@@ -60,8 +88,17 @@ class Engine(ABC):
         """Makes what becomes `client`."""
 
     @abstractmethod
-    async def stream(self, prompt: Prompt, limit: int) -> Ending | None:
-        """None if the stream ended without the engine saying that the reply had."""
+    async def stream(
+        self, prompt: Prompt, limit: int, rounds: Sequence[Json] = (), *, may_call: bool = True
+    ) -> Ending | None:
+        """None if the stream ended without the engine saying that the reply had.
+
+        `rounds` follow the question: the messages of each ending so far, and of its outputs.
+        """
+
+    @abstractmethod
+    def output_messages(self, outputs: Sequence[ToolOutput]) -> list[Json]:
+        """What answers the calls of one reply."""
 
     async def models(self) -> list[Model]:
         return [Model(model.id) async for model in self.client.models.list()]
@@ -77,7 +114,7 @@ class Engine(ABC):
         model, remote = self.loaded or self.model, self.remote or known.remote
         return structs.replace(known, model=model, remote=remote)
 
-    async def count(self, prompt: Prompt) -> int:
+    async def count(self, prompt: Prompt, rounds: Sequence[Json] = ()) -> int:
         """For an engine that `counts_exactly`, which is sent the prompt to do so."""
         raise NotImplementedError
 
@@ -97,8 +134,8 @@ class Engine(ABC):
 
     def reply_limit(self, prompt_tokens: int) -> int:
         """Unless one is set, all that the window has left."""
-        left = self.window - prompt_tokens if self.window else LONGEST_REPLY
-        return self.options.reply_tokens or min(left, LONGEST_REPLY)
+        limit = self.options.reply_tokens or LONGEST_REPLY
+        return min(limit, self.window - prompt_tokens) if self.window else limit
 
     def how_to_widen(self, needed: int) -> dict[str, Any]:
         """The fields of `does_not_fit` that give its remedy."""

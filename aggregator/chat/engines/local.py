@@ -2,11 +2,12 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
 import httpx2
-from openai import AsyncOpenAI, DefaultAsyncHttpxClient, omit
+from openai import APIStatusError, AsyncOpenAI, DefaultAsyncHttpxClient, omit
 
 from aggregator.chat.engines.base import SDK_OPTIONS, Model
 from aggregator.chat.engines.faults import reading_replies
@@ -14,7 +15,9 @@ from aggregator.chat.engines.openai import OpenAI
 from aggregator.chat.failures import ChatError
 from aggregator.chat.settings import LOCAL_WINDOW
 from aggregator.prompt import Prompt
+from aggregator.prompt.messages import Json
 from aggregator.prompt.tokens import IMAGE_TOKENS
+from aggregator.prompt.tools import Tool
 from aggregator.prompt.turns import images_of, text_of
 
 
@@ -47,7 +50,7 @@ class Local(OpenAI):
 
     @abstractmethod
     async def _inspect(self) -> int:
-        """The most tokens that the model takes here. Sets `sees_images` and `reasons`."""
+        """The most tokens that the model takes here. Sets what it can do."""
 
     def is_free(self) -> bool:
         is_here = self.client.base_url.host in ("127.0.0.1", "localhost", "::1")
@@ -58,7 +61,8 @@ class Local(OpenAI):
         return {"widen": widen, "raise_setting": needed > self._wanted()}
 
     def _wanted(self) -> int:
-        return self.options.context_window or LOCAL_WINDOW * (2 if self.reasons else 1)
+        needs_more = self.reasons or (self.takes_tools and not self.options.no_tools)
+        return self.options.context_window or LOCAL_WINDOW * (2 if needs_more else 1)
 
     async def _get(self, path: str, **query: str) -> Any:
         return await self.client.get(self.root + path, cast_to=object, options={"params": query})
@@ -72,6 +76,10 @@ def text_messages(prompt: Prompt) -> list[dict[str, Any]]:
     return [{"role": "system", "content": prompt.system.static + prompt.system.live}, *turns]
 
 
+def tools_of(prompt: Prompt) -> Json:
+    return {"tools": [tool.for_openai() for tool in prompt.tools]} if prompt.tools else {}
+
+
 class LlamaCpp(Local):
     counts_exactly = True  # but for screenshots
 
@@ -82,13 +90,27 @@ class LlamaCpp(Local):
         )
         self.sees_images = server.get("modalities", {}).get("vision", True)
         self.reasons = bool(re.search("think|reasoning", server.get("chat_template") or ""))
+        can_call = server.get("chat_template_caps", {}).get("supports_tool_calls", True)
+        self.takes_tools = can_call and await self._shows_tools()
         return int(server["default_generation_settings"]["n_ctx"])
 
-    async def count(self, prompt: Prompt) -> int:
-        turns = text_messages(prompt)
+    async def _shows_tools(self) -> bool:
+        """A template without tools drops them silently, and `--no-jinja` refuses them."""
+        tool = Tool("is_this_shown", "", {"type": "object", "properties": {}})
+        turns = [{"role": "user", "content": "?"}]
+        try:
+            return tool.name in await self._template(messages=turns, tools=[tool.for_openai()])
+        except APIStatusError:
+            return False
+
+    async def _template(self, **request: object) -> str:
+        return str((await self._post("/apply-template", model=self.model, **request))["prompt"])
+
+    async def count(self, prompt: Prompt, rounds: Sequence[Json] = ()) -> int:
+        turns = [*text_messages(prompt), *rounds]
         images = sum(len(images_of(turn.content)) for turn in prompt.messages)
         with reading_replies(self):
-            text = (await self._post("/apply-template", model=self.model, messages=turns))["prompt"]
+            text = await self._template(messages=turns, **tools_of(prompt))
             found = await self._post("/tokenize", model=self.model, content=text, add_special=True)
             return len(found["tokens"]) + images * IMAGE_TOKENS["cautious"]
 
@@ -103,6 +125,7 @@ class LmStudio(Local):
         model = await self._entry()
         self.sees_images = model.get("capabilities", {}).get("vision", True)
         self.reasons = bool(model.get("capabilities", {}).get("reasoning"))
+        self.takes_tools = model.get("capabilities", {}).get("trained_for_tool_use", True)
         windows = [loaded["config"]["context_length"] for loaded in model["loaded_instances"]]
         self._is_loaded = bool(windows)
         return int(min(windows or [model["max_context_length"]]))

@@ -3,17 +3,19 @@
 import asyncio
 import contextlib
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import httpx2
 from openai import APIStatusError, NotFoundError
 
-from aggregator.chat.engines.base import Ending, Model
+from aggregator.chat.engines.base import Ending, Model, ToolCall, ToolOutput
 from aggregator.chat.engines.faults import StreamError
-from aggregator.chat.engines.local import Local, text_messages
+from aggregator.chat.engines.local import Local, text_messages, tools_of
 from aggregator.chat.failures import ChatError
 from aggregator.chat.threads import Usage
 from aggregator.prompt import Prompt
+from aggregator.prompt.messages import Json
 from aggregator.prompt.turns import images_of
 
 
@@ -49,6 +51,7 @@ class Ollama(Local):
         self.remote = _remote(self.model, shown, *self._own(await self._tags()))
         self.sees_images = "vision" in shown.get("capabilities", ["vision"])
         self.reasons = "thinking" in shown.get("capabilities", ())
+        self.takes_tools = "tools" in shown.get("capabilities", ["tools"])
         facts: Any = shown.get("model_info") or {}
         # It shrinks a larger window to the model's own, silently.
         limit = facts.get(f"{facts.get('general.architecture')}.context_length", self._wanted())
@@ -69,17 +72,22 @@ class Ollama(Local):
         name = self.model.lower()  # as Ollama compares them
         return [model for model in listed if model["name"].lower() in (name, f"{name}:latest")]
 
-    async def stream(self, prompt: Prompt, limit: int) -> Ending | None:
+    async def stream(
+        self, prompt: Prompt, limit: int, rounds: Sequence[Json] = (), *, may_call: bool = True
+    ) -> Ending | None:
+        """It has no way to forbid a call but to drop the tools, which changes the prefix."""
         turns = text_messages(prompt)
         for message, turn in zip(turns[1:], prompt.messages, strict=True):
             message["images"] = [image.data for image in images_of(turn.content)]
         body = {
             "model": self.model,
-            "messages": turns,
+            "messages": [*turns, *rounds],
+            **tools_of(prompt),
             "options": {"num_ctx": self.window, "num_predict": limit},
             "truncate": False,
             "shift": False,
         }
+        said: Json = {"role": "assistant", "content": "", "thinking": "", "tool_calls": []}
         response = await self.client.post(
             f"{self.root}/api/chat", cast_to=httpx2.Response, body=body, stream=True
         )
@@ -91,17 +99,35 @@ class Ollama(Local):
                 for part in map(json.loads, filter(None, lines)):
                     if "error" in part:
                         raise StreamError(part["error"])
-                    if text := part.get("message", {}).get("content"):
-                        self.watch.write(text)
-                    elif part.get("message", {}).get("thinking"):
-                        self.watch.waiting("thinking")
+                    self._gather(part.get("message", {}), said)
                     if part.get("done"):
                         usage = Usage(part.get("prompt_eval_count"), None, part.get("eval_count"))
-                        is_cut = part.get("done_reason") == "length"
-                        return Ending(usage, "length" if is_cut else "done")
+                        reason = "length" if part.get("done_reason") == "length" else "done"
+                        return Ending(usage, reason, [*map(_call, said["tool_calls"])], [said])
             return None
         finally:
             await response.aclose()
+
+    def output_messages(self, outputs: Sequence[ToolOutput]) -> list[Json]:
+        return [
+            {"role": "tool", "tool_name": call.name, "tool_call_id": call.id, "content": text}
+            for call, text, _ in outputs
+        ]
+
+    def _gather(self, piece: Json, said: Json) -> None:
+        for field in ("thinking", "tool_calls", "content"):
+            if more := piece.get(field):
+                said[field] += more
+                if field == "content":
+                    self.watch.write(more)
+                else:
+                    self.watch.waiting("thinking")
+
+
+def _call(written: Json) -> ToolCall:
+    function = written["function"]
+    arguments = json.dumps(function.get("arguments") or {}, ensure_ascii=False)
+    return ToolCall(written.get("id", ""), function.get("name", ""), arguments)
 
 
 def _remote(name: str, *records: Any) -> str | None:

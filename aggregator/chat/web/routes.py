@@ -3,7 +3,6 @@
 import asyncio
 import copy
 from collections.abc import AsyncIterator
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -58,9 +57,9 @@ class _Question(_View, kw_only=True):
 
 
 class Api:
-    def __init__(self, assistant: Assistant, settings_folder: Path, banner: str | None) -> None:
+    def __init__(self, assistant: Assistant, setup: Setup) -> None:
         self._assistant, self._threads = assistant, assistant.threads
-        self._setup = Setup(settings_folder, banner)
+        self._setup = setup
         self._asking = asyncio.Lock()
         self.replies = Replies(assistant)
 
@@ -196,7 +195,8 @@ class Api:
         await self.replies.stop(thread_name(request))
 
     def _options(self, asked: _View) -> ChatSettings:
-        return load_settings(self._setup.folder).overridden(ChatSettings(language=asked.language))
+        given = ChatSettings(language=asked.language, no_tools=self._setup.no_tools)
+        return load_settings(self._setup.folder).overridden(given)
 
     async def _state(self, stored: Exchange) -> _State:
         if answer := self.replies.answers.get(stored.id):  # it knows more than the store

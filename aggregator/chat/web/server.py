@@ -18,6 +18,7 @@ from aggregator.chat.assistant import Assistant
 from aggregator.chat.web.guard import Guard
 from aggregator.chat.web.port import listen
 from aggregator.chat.web.routes import Api
+from aggregator.chat.web.setup import Setup
 
 # On Windows the loop fails beyond 512 sockets, and a shell elsewhere may allow 256 files.
 MAX_CONNECTIONS = 100
@@ -45,13 +46,18 @@ class _Server(uvicorn.Server):
 
 @contextlib.asynccontextmanager
 async def chat_page(
-    assistant: Assistant, settings_folder: Path, port: int, *, banner: str | None = None
+    assistant: Assistant,
+    settings_folder: Path,
+    port: int,
+    *,
+    banner: str | None = None,
+    no_tools: bool = False,
 ) -> AsyncIterator[str]:
     """Serves for the length of the block, and gives the address to open. Port 0 is any free one."""
     listener = listen(port, "--port")
     port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may call it plain text
-    api = Api(assistant, settings_folder, banner)
+    api = Api(assistant, Setup(settings_folder, banner, no_tools))
     files = StaticFiles(directory=Path(__file__).with_name("page"), html=True)
     config = uvicorn.Config(
         Guard(Starlette(routes=[*api.routes(), Mount("/", files)]), port, token),

@@ -28,6 +28,7 @@ _CONTROLS = {
     "timeout_s": ("longest wait", f"above 0 and at most {settings.MAX_TIMEOUT_S:,} seconds"),
     "language": ("language", f"one of {', '.join(LANGUAGES)}"),
     "layout": ("layout", "system or turn"),
+    "no_tools": ("switch for lookups", "true or false"),
 }
 _MOST = {
     "context_window": settings.MAX_TOKENS,
@@ -40,6 +41,7 @@ _MOST = {
 class Setup:
     folder: Path
     banner: str | None  # says that the data is simulated, or a replay
+    no_tools: bool = False  # by the server's flag, which no page can undo
 
     def handlers(self, closing: asyncio.Event) -> Handlers:
         return {
@@ -64,6 +66,7 @@ class Setup:
             "max_images": questions.MAX_IMAGES,
             "max_image_bytes": questions.MAX_IMAGE_BYTES,
             "banner": self.banner,
+            "no_tools": self.no_tools,
         }
 
     async def _save(self, request: Request) -> object:

@@ -14,6 +14,7 @@ const CONTROLS = {
   reply_tokens: "replyTokens",
   timeout_s: "timeout",
   layout: "layout",
+  no_tools: "lookups",
   language: "language",
 };
 const label = (control) => t(CONTROLS[control]).replace(/\s*[(（].*/, ""); // without its unit

@@ -36,6 +36,8 @@ function described(reply, now) {
   const leftOut = context?.screenshots_left_out;
   return [
     { text: snapshotTime(reply, now), kind: context?.past ? "past" : "snapshot-time" },
+    { text: context?.brief && t("briefSnapshot"), kind: "brief" },
+    { text: context?.tools === "no_room" && t("noRoomForLookups"), kind: "brief" },
     { text: context?.unavailable && t("noLiveData"), title: context?.unavailable },
     { text: leftOut && t("screenshotsLeftOut", { count: count(leftOut) }) },
     { text: not_saved && t("notSaved"), kind: "not-saved", failure: not_saved },
@@ -52,7 +54,7 @@ function described(reply, now) {
 // `now` is by the server's clock.
 export function showNotes(notes, reply, now, { retry, edit }) {
   redraw(notes, described(reply, now), ({ text, kind = "", title, failure, canRetry }) => {
-    if (["waiting", "snapshot-time"].includes(kind)) return html("p", { class: kind }, text);
+    if (["waiting", "snapshot-time", "brief"].includes(kind)) return html("p", { class: kind }, text);
     const cause = failure && new Failure(failure);
     return html("div", { class: `notice ${kind}`, title },
       html("div", {}, cause ? html("b", {}, text) : text, cause && explained(cause)),

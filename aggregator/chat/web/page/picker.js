@@ -3,7 +3,7 @@
 import { $, html, say } from "./dom.js";
 import { action, Failure, showFailures } from "./failures.js";
 import { t } from "./language.js";
-import { listModels, loadSetup, remoteHost, saveOptions, setup } from "./setup.js";
+import { hasTools, listModels, loadSetup, remoteHost, saveOptions, setup } from "./setup.js";
 
 const form = $("options").elements;
 const NUMBERS = ["context_window", "reply_tokens", "timeout_s"];
@@ -70,6 +70,9 @@ export const openPicker = action(async (control) => {
   );
   form.engine.value = setup.options.engine;
   form.layout.value = setup.options.layout || "system";
+  form.tools.checked = hasTools();
+  form.tools.disabled = setup.no_tools;
+  $("tools-hint").textContent = t(setup.no_tools ? "toolsLocked" : "lookupsHint");
   typed = {};
   fillForm();
   $("picker").showModal();
@@ -89,7 +92,8 @@ $("options").onsubmit = async (event) => {
   event.preventDefault();
   try {
     if (!form.engine.value) throw new Failure({ kind: "unknown_engine" });
-    await saveOptions({ ...entered(), layout: form.layout.value });
+    const tools = form.tools.disabled ? {} : { no_tools: !form.tools.checked };
+    await saveOptions({ ...entered(), layout: form.layout.value, ...tools });
     $("picker").close();
     $("picker").dispatchEvent(new Event("saved"));
   } catch (error) {

@@ -22,10 +22,15 @@ export function remoteHost(choice) {
   return listed?.remote ?? (/:(.*-)?cloud$/.test(choice.model) ? "https://ollama.com" : null);
 }
 
+export const hasTools = () => !(setup.no_tools || setup.options.no_tools);
+
 function adopt(next, isOwnChoice) {
   setup = next;
   noteChoice(setup, isOwnChoice);
   $("no-engine").hidden = Boolean(setup.engines[setup.options.engine]?.ready);
+  const { engine, remote } = setup.destination;
+  const isHosted = engine && (!setup.engines[engine].local_url || remote || remoteHost(setup.options));
+  $("reads-trades").hidden = !(isHosted && hasTools());
   for (const name of ["simulated", "replay"]) $(name).hidden = setup.banner !== name;
 }
 
