@@ -160,7 +160,7 @@ async def test_the_true_cause_is_named(ask, engine, name, fault, kind, requests)
 
 
 async def test_our_own_fault_is_not_the_engines(ask, monkeypatch):
-    monkeypatch.setattr(Assistant, "_build", lambda *args: {}[KEY])
+    monkeypatch.setattr(Assistant, "_build", lambda *args, **options: {}[KEY])
     reply = await ask("ollama")
     assert (reply.failure.kind, "KeyError" in reply.error) == ("internal", True)
     assert KEY not in reply.error
