@@ -33,24 +33,25 @@ def _serving(command, ready_url, env=None):
 
 
 @contextlib.contextmanager
-def llama_server(window, threads=1):
+def llama_server(window, threads=1, flags=("--ignore-eos",)):
+    """By default every reply has some text."""
     folder, port = _folder(), free_port()
     command = [folder / "llama.cpp/bin/llama-server", "-m", folder / "model.gguf"]
     command += ["--host", "127.0.0.1", "--port", port, "-c", window, "-np", 1, "--temp", 0]
-    command += ["--threads", threads, "--ignore-eos"]  # so that every reply has some text
+    command += ["--threads", threads, *flags]
     with _serving(command, f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}"
 
 
 @contextlib.contextmanager
-def ollama_server(home):
+def ollama_server(home, settings=""):
     folder, url = _folder(), f"http://127.0.0.1:{free_port()}"
     program = folder / "ollama/bin/ollama"
     env = {"HOME": str(home), "OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}
     env["OLLAMA_CONTEXT_LENGTH"] = "512"  # a default that would cut any of our prompts
     modelfile = home / "Modelfile"
     modelfile.write_text(
-        f"FROM {folder / 'model.gguf'}\nPARAMETER temperature 0\nPARAMETER num_thread 1\n"
+        f"FROM {folder / 'model.gguf'}\nPARAMETER temperature 0\nPARAMETER num_thread 1\n{settings}"
     )
     with _serving([program, "serve"], url, env):
         create = [program, "create", "tiny", "-f", modelfile]
