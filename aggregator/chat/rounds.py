@@ -116,6 +116,12 @@ class Rounds:
                 f" not: {plain(storable(asked.arguments), 200)}"
             )
         lookup, arguments = checked_call(self._assistant.lookups, storable(asked.name), given)
+        if (
+            snapshot.past
+            and "at" in lookup.arguments
+            and arguments.get("at", "now").lower() == "now"
+        ):
+            arguments["at"] = snapshot.taken_at.isoformat()  # or it would give the present
         if any((it.name, it.arguments) == (lookup.name, arguments) for it in self._reply.results()):
             raise Rejected("You have made this call already. Use its result.")
         result = await self._assistant.client.lookup(lookup.name, snapshot.taken_at, **arguments)

@@ -43,6 +43,15 @@ def test_flags_win_and_another_engine_inherits_no_address():
     )
 
 
+def test_tools_are_on_in_older_files_and_stay_off_for_every_engine(tmp_path):
+    for text in (FORMAT_1, '{"format": 2, "engine": "ollama", "engines": {}}'):
+        (tmp_path / "settings.json").write_text(text)
+        assert not load_settings(tmp_path).no_tools
+    save_settings(tmp_path, structs.replace(SAVED, no_tools=True))
+    assert load_settings(tmp_path, "openai").no_tools
+    assert load_settings(tmp_path).overridden(ChatSettings(engine="openai")).no_tools
+
+
 def test_a_key_chooses_the_engine(monkeypatch):
     with pytest.raises(AggregatorError, match="No engine is set up"):
         ChatSettings().with_defaults()

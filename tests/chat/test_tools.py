@@ -332,7 +332,7 @@ async def test_the_last_round_forbids_calls_and_keeps_the_tools(ask, engine, nam
     *earlier, last = engine.asked
     assert not any("tool_choice" in body or rounds.NO_MORE in str(body) for body in earlier)
     assert outputs(last)[-1][1].endswith(rounds.NO_MORE)
-    assert name == "ollama" or last["tool_choice"] in ("none", {"type": "none"})
+    assert name in ("ollama", "llama.cpp") or last["tool_choice"] in ("none", {"type": "none"})
     assert_same_prefix(engine)
 
 
@@ -410,10 +410,11 @@ async def test_a_past_question_looks_up_from_its_moment(ask, assistant, engine, 
     then = datetime.now(UTC)
     later = Headline(title="Fed cuts", published_at=then + timedelta(milliseconds=1))
     await publish(News(headlines=[later]))
-    engine.replies = [[Calls(FED, digits_call(1))]]
+    await publish(Gex(symbol="SPX", spot=5555))
+    engine.replies = [[Calls(FED, digits_call(1), ("snapshot", '{"only": "news, gex"}'))]]
     reply = await ask("anthropic", about=then)
     assert digits.moments == [reply.context.taken_at]
-    assert "Fed cuts" not in str(outputs(engine.asked[1]))
+    assert not re.search("Fed cuts|5,555", str(outputs(engine.asked[1])))
     for (_, text), result in zip(outputs(engine.asked[1]), reply.results(), strict=True):
         assert text == result.markdown
         assert "after the moment asked about" in text

@@ -11,8 +11,10 @@ from aggregator import Aggregator, Publisher, SnapshotClient
 from aggregator.chat.settings import ChatSettings, save_settings
 from aggregator.chat.terminal import conclude
 from aggregator.chat.threads import Context, Exchange, Reply, Threads
-from aggregator.modules import Gex
+from aggregator.demo import chart as demo
+from aggregator.modules import Gex, Headline, News
 from tests.chat.fake_engine import HOLD, FakeEngine
+from tests.chat.fake_protocols import Calls
 from tests.support import COMMAND, Process, eventually, free_address, posix_only, run
 
 
@@ -39,6 +41,46 @@ def test_a_thread_goes_on_with_a_new_snapshot_each_question(served, engine, tmp_
     assert turns[0]["content"][0]["media_type"] == "image/jpeg"
     for index, spot in enumerate(["5,321.40", "5,400.25"]):
         assert spot in turns[2 * index + 1]["context"]["markdown"] in engine.system(index)
+
+
+def test_lookups_are_told_on_stderr_and_exported(served, engine):
+    calls = Calls(("headlines", '{"words": "Fed Powell"}'), ("no\x1b[2J\nsuch", "{}"))
+    engine.tools, engine.replies = True, [["Let me look.", calls], ["It held."]]
+    news = News(headlines=[Headline(title="Fed holds", published_at=datetime.now(UTC))])
+    with served.publisher() as bus:
+        served.snapshot(after=bus.publish(news))
+        done = served.run("ask", "The Fed?", "--thread", "t")
+    assert (done.returncode, done.stdout) == (0, "Let me look.\n\nIt held.\n")
+    found, unknown, told, last = done.stderr.strip().splitlines()
+    assert (found, unknown) == ('[Lookup: headlines "words=Fed Powell"]', "[Lookup: no[2J such]")
+    assert "There is no lookup" in told
+    assert "1,400 prompt tokens in 2 requests" in last
+    exported = json.loads(run("threads", "export", "t").stdout)
+    assert (
+        exported[1]["lookups"][0]["result"]["markdown"]
+        == engine.asked[1]["messages"][-2]["content"]
+    )
+
+    printed = json.loads(
+        served.run("prompt", "-", "--tools", input=json.dumps(exported[:1])).stdout
+    )
+    assert printed["tools"] == [tool["function"] for tool in engine.asked[0]["tools"]]
+    assert engine.system(0).startswith(printed["system"]["static"] + "# Live context")
+
+    done = served.run("ask", "And now?", "--thread", "t", "--no-tools")
+    assert "continue with --no-tools --data-dir" in done.stderr
+    assert "tools" not in engine.asked[-1]
+
+
+def test_the_brief_snapshot_and_the_lack_of_room_are_told(served, engine, tmp_path):
+    with served.publisher() as bus:
+        served.snapshot(after=bus.publish(demo.chart(datetime.now(UTC))))
+        assert "brief snapshot" not in served.run("ask", "Spot?", "--thread", "t").stderr
+        full = Threads(tmp_path).read("t")[0].reply.context.estimated_tokens
+        engine.tools = True
+        done = served.run("ask", "Spot?", "--context-window", full + 1000)
+    assert "the brief snapshot was used" in done.stderr
+    assert "no lookups, since the window had no room" in done.stderr
 
 
 def test_an_oversized_question_says_what_to_raise_and_can_be_retried(engine, tmp_path):

@@ -82,6 +82,7 @@ def tools_of(prompt: Prompt) -> Json:
 
 class LlamaCpp(Local):
     counts_exactly = True  # but for screenshots
+    forbids_calls = False  # told to, it only stops parsing them, and a call passes for an answer
 
     async def _inspect(self) -> int:
         server = await self._get("/props", model=self.model)

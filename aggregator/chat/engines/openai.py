@@ -21,6 +21,7 @@ _THOUGHTS = ("reasoning_content", "reasoning")  # as llama.cpp and LM Studio nam
 
 class OpenAI(Engine):
     limit_name = "max_completion_tokens"
+    forbids_calls = True
 
     def open(self) -> AsyncOpenAI:
         return AsyncOpenAI(api_key=self.key, base_url=self.options.base_url or None, **SDK_OPTIONS)
@@ -40,7 +41,7 @@ class OpenAI(Engine):
     ) -> Ending | None:
         request = prompt.for_openai()
         request["messages"] += rounds
-        if not may_call:
+        if self.forbids_calls and not may_call:
             request["tool_choice"] = "none"
         message: Json = {"role": "assistant", "content": "", "tool_calls": []}
         by_index: dict[int | None, Json] = {}
