@@ -59,9 +59,13 @@ class Prompt(Struct, frozen=True):
 
     def for_responses(self) -> Json:
         """Arguments for `responses.create`. Unless told not to, OpenAI keeps them for 30 days."""
+        turns = [
+            {"type": "message", "role": turn.role, "content": _responses(turn.content)}
+            for turn in self.messages
+        ]
         return {
             "instructions": self.system.static + self.system.live,
-            "input": [{"role": it.role, "content": _responses(it.content)} for it in self.messages],
+            "input": turns,
             "store": False,
             **self._tools(Tool.for_responses),
         }

@@ -62,7 +62,6 @@ class Setup:
             "options": structs.replace(options, engine=options.chosen_engine()),
             "destination": chosen(options),
             "engines": engines,
-            "local_window": settings.LOCAL_WINDOW,
             "max_images": questions.MAX_IMAGES,
             "max_image_bytes": questions.MAX_IMAGE_BYTES,
             "banner": self.banner,

@@ -35,7 +35,6 @@ function fillForm() {
   form.model.placeholder = kind?.model ?? "";
   form.base_url.value = own.base_url || (kind?.local_url ?? "");
   form.base_url.closest("label").hidden = !kind?.local_url;
-  form.context_window.placeholder = kind?.local_url ? setup.local_window : t("automatic");
   say($("key-hint"), kind && !kind.ready ? t("needsKey", { name: kind.key_variable }) : "");
   $("models").replaceChildren();
   showRemote();
