@@ -188,7 +188,8 @@ class Assistant:
         """`build_prompt` does the fitting. An engine that counts exactly only corrects its size."""
         kept = engine.reply_room()
         if has_tools and engine.window:
-            kept += max(LEAST_RESULT_ROOM, min(MAX_RESULT_TOKENS, engine.window // 6))
+            for_results = max(LEAST_RESULT_ROOM, min(MAX_RESULT_TOKENS, engine.window // 6))
+            kept = max(kept, for_results + engine.reply_room_after_lookups())
         room = engine.window and max(1, engine.window - kept)
         size = None if engine.counts_exactly else room
         while True:

@@ -148,9 +148,8 @@ class Rounds:
         room = MAX_RESULT_TOKENS - self._result_tokens
         if not engine.window:
             return room
-        # A model that reasons has done part of that by now.
         spare = engine.window - self._prepared.context.estimated_tokens - LEAST_RESULT_ROOM
-        for_reply = max(engine.least_reply(), min(engine.reply_room() // 2, spare))
+        for_reply = min(engine.reply_room_after_lookups(), spare)
         return min(room, engine.window - self.tokens - for_reply)
 
 

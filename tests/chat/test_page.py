@@ -186,7 +186,7 @@ def test_setting_up_from_nothing_in_a_narrow_arabic_panel(no_keys, page, engine,
     expect(page.locator("#no-engine")).to_contain_text("ANTHROPIC_API_KEY")
     page.locator("#no-engine").get_by_role("button").press("Enter")
     page.get_by_label("Engine").select_option("ollama")
-    expect(page.get_by_label("Context window")).to_have_attribute("placeholder", "8192")
+    expect(page.get_by_label("Context window")).to_have_attribute("placeholder", "Automatic")
     page.get_by_label("Address").fill(engine.url)
     page.keyboard.press("Tab")
     expect(page.locator("#models option")).to_have_attribute("value", "tiny")

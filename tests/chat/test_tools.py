@@ -10,10 +10,10 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from aggregator import Aggregator, AsyncSnapshotClient, Publisher
+from aggregator import Aggregator, AsyncSnapshotClient, Publisher, render
 from aggregator.bus import recall
 from aggregator.chat import engines, rounds
-from aggregator.chat.assistant import MAX_RESULT_TOKENS
+from aggregator.chat.assistant import MAX_RESULT_TOKENS, Assistant
 from aggregator.chat.questions import question, screenshot
 from aggregator.chat.settings import ENGINES, ChatSettings
 from aggregator.chat.threads import Usage, exported
@@ -25,6 +25,7 @@ from aggregator.modules.registry import Registry
 from aggregator.prompt import estimate_tokens
 from tests.chat.fake_engine import DROP, END, ERROR, THINK
 from tests.chat.fake_protocols import Calls
+from tests.desks import desk
 from tests.support import PATIENCE_S, eventually_async, free_address
 
 LOCAL = [name for name, kind in ENGINES.items() if kind.local_url]
@@ -388,6 +389,24 @@ async def test_the_snapshot_is_made_brief_before_the_tools_go(ask, assistant, en
     assert "# Lookups" not in engine.system()
     await fitted(None, no_tools=True)
     assert engine.asked[-1]["options"]["num_ctx"] == 8192
+
+
+@pytest.mark.parametrize("reasons", [False, True])
+async def test_a_prop_desk_a_thread_and_lookups_fit_a_local_default(
+    ask, engine, monkeypatch, reasons
+):
+    async def snapshot(self, detail, at):
+        return render(*desk("1016"), detail=detail), None
+
+    monkeypatch.setattr(Assistant, "snapshot", snapshot)
+    engine.reasons, engine.steps = reasons, ["You are long 2 ES from 4,735.75. " * 8]
+    for _ in range(2):
+        await ask("ollama")
+    engine.replies = [[Calls(digits_call(1000), digits_call(1001))]]
+    reply = await ask("ollama")
+    context = reply.context
+    assert (context.tools, context.brief, context.dropped_turns) == ("on", False, 0)
+    assert len(reply.results()) == 2
 
 
 @each_protocol

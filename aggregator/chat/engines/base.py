@@ -132,6 +132,10 @@ class Engine(ABC):
             return self.least_reply()
         return max(REPLY_TOKENS, min(REASONING_ROOM, self.window // 3))
 
+    def reply_room_after_lookups(self) -> int:
+        """A model that reasons has done part of that by then."""
+        return max(self.least_reply(), self.reply_room() // 2)
+
     def reply_limit(self, prompt_tokens: int) -> int:
         """Unless one is set, all that the window has left."""
         limit = self.options.reply_tokens or LONGEST_REPLY
