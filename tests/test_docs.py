@@ -46,7 +46,7 @@ def test_the_python_examples_run(served, page):
 
 
 def test_the_example_module_is_the_file_and_passes_its_test():
-    module, test, declared, looked_up = blocks("docs/modules.md", "python")
+    module, test, declared, attended, looked_up = blocks("docs/modules.md", "python")
     exec(declared + looked_up, names := {})
     pivots = names["Pivots"](symbol="ES", pivot=5010)
     assert (
@@ -57,6 +57,11 @@ def test_the_example_module_is_the_file_and_passes_its_test():
         desk = Running(stack, [names["MODULE"]])
         desk.publish(pivots)
         assert [fact.value for fact in desk.lookup("pivot", symbol="ES").facts] == [5010]
+    exec(attended, names)
+    odd = render(
+        [names["Pivots"](symbol="ES", pivot=0)], datetime.now(UTC), modules=[names["MODULE"]]
+    )
+    assert [it.text for it in odd.attention] == ["Pivots: Its pivot is 0.00."]
     assert module == read("docs/examples/breadth.py")
     subprocess.run([sys.executable, "-B", "-c", test], cwd=ROOT / "docs" / "examples", check=True)
 

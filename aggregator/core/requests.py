@@ -9,6 +9,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from aggregator.clock import Clock
 from aggregator.core import limits
+from aggregator.core.attention_hold import AttentionHold
 from aggregator.core.composer import Composer
 from aggregator.core.holdings import holdings
 from aggregator.core.snapshot import Snapshot
@@ -61,11 +62,14 @@ class _Waiter:
 
 
 class Responder:
-    def __init__(self, store: Store, composer: Composer, report: Report, started: Clock) -> None:
+    def __init__(
+        self, store: Store, composer: Composer, hold: AttentionHold, report: Report, started: Clock
+    ) -> None:
         self.waiting: list[_Waiter] = []
         self.journal: Callable[[], JournalStatus] | None = None
         self._store = store
         self._composer = composer
+        self._hold = hold
         self._report = report
         self._started = started
         self._waiting_bytes = 0
@@ -167,8 +171,9 @@ class Responder:
 
     def _status(self, now: Clock) -> Status:
         store, topics = self._store, {}
-        for topic in store.topics():
-            if topic.update is not None and not topic.group.module.table_of:
+        shown = [topic for topic in store.topics() if not topic.group.module.table_of]
+        for topic in shown:
+            if topic.update is not None:
                 data, holder = topic.data(now), topic.held()[1]
                 topics[topic.name] = TopicStatus(
                     as_of=data.as_of,
@@ -197,10 +202,11 @@ class Responder:
             request_ms=RequestTimes(times[middle], times[high], times[-1]) if times else None,
             topics=topics,
             refused={topic.name: topic.rejection for topic in store.topics() if topic.rejection},
-            problems={topic.name: topic.problem for topic in store.topics() if topic.problem},
+            problems={topic.name: topic.problem for topic in shown if topic.problem},
             modules={name: module.heading for name, module in store.modules.sections.items()},
             tz=self._composer.tz,
             journal=self.journal() if self.journal else None,
+            attention=self._hold.begun(),
         )
 
 

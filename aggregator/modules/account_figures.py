@@ -92,7 +92,10 @@ SUM_OPEN_PNL = _sum(
 LOSS_LIMIT = _amount(
     "daily_loss_limit", "Daily loss limit", "loss_limit | ~limit ; limit", rank=Rank.OTHER
 )
-FLOOR = _amount("drawdown_floor", "Drawdown floor", "floor ; limit", rank=Rank.OTHER)
+FLOOR = _amount("drawdown_floor", "Drawdown floor{}", "floor ; limit", rank=Rank.OTHER)
+ALLOWANCE = _amount("drawdown", "Drawdown allowance", "floor size | floor total")
+FLOOR_STOPS_AT = _amount("drawdown_stops_at", "Floor stops trailing at", "floor high")
+FLOOR_AT_OPEN = _amount("floor_at_open", "Floor when the day began{}", "floor open session")
 LOSS_ROOM = _amount(
     "loss_room",
     "Room to the daily loss limit",
@@ -175,6 +178,14 @@ POINT_VALUE = _amount("position/*/point_value", "One point, for one contract", "
 UNCOVERED = Figure(
     "position/*/uncovered", "Size with no stop", "contracts", names="~stop contracts"
 )
+
+CONTRACTS_HELD = Figure(
+    "contracts_held", "Contracts held, with ten micros as one", "contracts", names="~contracts"
+)
+MAX_CONTRACTS = Figure(
+    "max_contracts", "Most contracts allowed", "contracts", names="~limit contracts | ~contracts"
+)
+FLAT_BY = Figure("flat_by", "To be flat by")
 
 ORDERS = Figure("orders", "Working orders", "orders", names="~order several ; open")
 ORDER_KIND = Figure("order/*/kind", "Order")

@@ -8,6 +8,7 @@ from typing import Any
 from aggregator.errors import AggregatorError, InvalidState
 from aggregator.modules import (
     accounts,
+    bars_lookup,
     calendar,
     chart,
     flow,
@@ -16,15 +17,19 @@ from aggregator.modules import (
     news,
     panel,
     strikes_lookup,
+    trades,
 )
 from aggregator.modules.module import Module
+from aggregator.modules.trades_merge import OF_ACCOUNTS
 
 ENTRY_POINTS = "aggregator.modules"
 BUILT_IN: tuple[Module[Any], ...] = (
     chart.MODULE,
+    bars_lookup.MODULE,
     gex.MODULE,
     flow.MODULE,
-    accounts.MODULE,
+    replace(accounts.MODULE, lookups=[trades.LOOKUP], keeps=OF_ACCOUNTS),
+    trades.HISTORY,
     replace(news.MODULE, lookups=[headlines.LOOKUP]),
     calendar.MODULE,
     panel.MODULE,

@@ -139,6 +139,7 @@ def test_the_demo_shows_three_stages_and_never_feeds_a_running_aggregator(served
     assert demo.returncode == 0
     assert "No chart is open" in blank
     assert all("SIMULATED" in section for section in full.split("\n## ")[1:7])
+    assert "\n## Attention\n- SIM107 (SIMULATED): The daily loss limit has under" in full
     assert "Publisher silent" in killed
     with served.client() as client:
         assert client.status().accepted == 0

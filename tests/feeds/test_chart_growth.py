@@ -5,6 +5,7 @@ import random
 import databento_dbn as dbn
 import pytest
 import zstandard
+from msgspec import structs
 
 from aggregator.feeds import Document, Options
 from aggregator.feeds.chart import dbn as dbn_format
@@ -60,9 +61,10 @@ FILES = {
 
 def outcome(reader, data, is_finished=False):
     try:
-        return reader.read(Document(data, WRITTEN.replace(year=2027), is_finished=is_finished))
+        found = reader.read(Document(data, WRITTEN.replace(year=2027), is_finished=is_finished))
     except SourceError as error:
         return error.fault, error.line
+    return [structs.replace(it, tables=()) for it in found]  # which change only once a minute
 
 
 @pytest.mark.parametrize("name", FILES)
