@@ -38,6 +38,7 @@ class FakeEngine(ThreadingHTTPServer):
         self.undecodable = None  # or an image's base64, and the status that it gets, or DROP
         self.window, self.vision, self.loaded, self.owner = 32768, True, True, "someone"
         self.asked, self.headers, self.paths = [], [], []
+        self.templated = []  # what llama.cpp was given to count
         self.release = threading.Event()
 
     def system(self, index=-1):
@@ -127,6 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         match self._arrived():
             case "/apply-template":
+                engine.templated.append(body)
                 tools = json.dumps(body["tools"]) if engine.tools and "tools" in body else ""
                 self._json({"prompt": tools + "".join(it["content"] for it in body["messages"])})
             case "/tokenize":

@@ -67,7 +67,7 @@ def test_a_model_that_the_engine_has_changed_must_be_accepted(page, engine, name
     expect(finished(page)).to_contain_text("Not sent")
     expect(page.locator("#changed")).to_contain_text("newer")
     insist(page)
-    assert (engine.asked, "/apply-template" in engine.paths) == ([], False)
+    assert (engine.asked, "spot" in str(engine.templated)) == ([], False)
     accept_and_send(page)
     expect(page.locator("summary").last).to_contain_text("newer")
     expect(page.locator("dl").last).to_contain_text(engine.url)
