@@ -17,6 +17,8 @@ from aggregator.chat.assistant import MAX_RESULT_TOKENS, Assistant
 from aggregator.chat.questions import question, screenshot
 from aggregator.chat.settings import ENGINES, ChatSettings
 from aggregator.chat.threads import Usage, exported
+from aggregator.chat.web.views import reply_view
+from aggregator.clock import DEFAULT_ZONE, time_zone
 from aggregator.core.lookups import lookups_of
 from aggregator.demo import chart as demo
 from aggregator.modules import Gex, Headline, Module, News, State
@@ -422,6 +424,32 @@ async def test_stop_works_during_a_call(begin, assistant, engine, digits, name):
     ended, stopped = reply.lookups
     assert (reply.status, len(engine.asked)) == ("stopped", 1)
     assert (bool(ended.result), stopped.result, stopped.error) == (True, None, None)
+
+
+async def test_a_stored_answer_is_checked_against_its_lookups(ask, assistant, engine, publish):
+    await publish(Gex(symbol="SPX", spot=5321.4, call_wall=5432))
+
+    async def is_recorded():
+        return "5,432" in (await assistant.client.snapshot(at=datetime.now(UTC))).markdown
+
+    async with asyncio.timeout(PATIENCE_S):
+        while not await is_recorded():
+            await asyncio.sleep(0.05)
+    then = datetime.now(UTC)
+    engine.replies = [[Calls(("snapshot", json.dumps({"at": then.isoformat()})))]]
+    await eventually_async(lambda: int(datetime.now(UTC).timestamp()) > then.timestamp() + 1)
+    await publish(Gex(symbol="SPX", spot=5321.4, call_wall=5500))
+    engine.steps = [f"At {then.astimezone(time_zone(DEFAULT_ZONE)):%H:%M} the call wall was 5,432."]
+    await ask("anthropic")
+    (stored,) = assistant.threads.read("t")
+
+    def verdicts():
+        view = reply_view(stored, assistant.threads.snapshots(stored), False, False)
+        return re.findall(r'"verdict":"(\w+)"', msgspec.json.encode(view["answer"]).decode())
+
+    assert verdicts() in (["confirmed"], ["old"])
+    stored.reply.lookups = ()
+    assert verdicts() in (["absent"], ["unlabelled"])
 
 
 async def test_a_past_question_looks_up_from_its_moment(ask, assistant, engine, digits, publish):

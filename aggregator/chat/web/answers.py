@@ -1,6 +1,6 @@
 """An answer's Markdown as a tree for the page, which builds elements from it and parses nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from aggregator.chat.threads import Context
 from aggregator.chat.web.marks import Marked, Snapshots, figures_of, is_digit, mark
+from aggregator.core.lookups import LookupResult
 from aggregator.errors import AggregatorError
 from aggregator.prompt.drawing import FENCE, decode_drawing
 
@@ -60,10 +61,17 @@ class Node(Struct, omit_defaults=True):
 
 
 def answer_tree(
-    text: str, context: Context | None, snapshots: Snapshots = (None, None), *, question: str = ""
+    text: str,
+    context: Context | None,
+    snapshots: Snapshots = (None, None),
+    *,
+    question: str = "",
+    lookups: Sequence[LookupResult] = (),
 ) -> Node:
     """Without a context the answer is still arriving, so it is too soon to find fault with it."""
-    marked = Marked(text, figures_of(text, context, snapshots, question)) if context else None
+    marked = (
+        Marked(text, figures_of(text, context, snapshots, question, lookups)) if context else None
+    )
     tokens = _MARKDOWN.parse(marked.source if marked else text)
     depths = (inner.level for token in tokens for inner in (token, *(token.children or ())))
     if max(depths, default=0) >= _MARKDOWN.options["maxNesting"] - 1:

@@ -29,6 +29,7 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
             None if streaming else reply.context,
             snapshots,
             question=text_of(exchange.question),
+            lookups=reply.results(),
         ),
         "error": failure["error"] if failure else reply.error,
         "failure": failure,
