@@ -13,7 +13,8 @@ from aggregator.core.assembly import Core
 from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
 from aggregator.demo.chart import bars
-from aggregator.demo.market import SIMULATED
+from aggregator.demo.market import SIMULATED, gex
+from aggregator.demo.strikes import strikes
 from aggregator.modules import Panel, PanelTable
 from aggregator.modules.bars_table import before
 from aggregator.modules.registry import BUILT_IN, Registry
@@ -33,6 +34,7 @@ EXAMPLES = {
     "bars": structs.replace(
         BARS, sessions=(before(BARS.sessions[0], BARS.sessions[0].rows[2].end),)
     ),
+    "strikes": strikes(gex(AT), AT),
 }
 Topics = dict[str, TopicData[dict[str, Any]]]
 

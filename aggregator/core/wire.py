@@ -93,6 +93,7 @@ class SnapshotData(Struct, Generic[T]):
     tz: str | None = None  # the zone of the Markdown's times, where it has a name
     detail: Detail = "full"
     past: bool = False  # from the journal
+    only: tuple[str, ...] | None = None  # the request's, where it narrowed the snapshot
 
 
 class FactData(Struct, frozen=True, gc=False, omit_defaults=True):

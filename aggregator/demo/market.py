@@ -9,6 +9,7 @@ from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
 from aggregator.demo.chart import bars, chart, price, symbol
+from aggregator.demo.strikes import strikes
 from aggregator.markets.hours import trading_day
 from aggregator.modules import (
     Account,
@@ -176,11 +177,15 @@ SIMULATED: dict[str, Callable[[datetime], State]] = {
 
 def simulate(module: str, updates: str) -> None:
     with Publisher(updates, key_file="") as bus:
-        minute = None
+        tabled = None
         while True:
             now = datetime.now(UTC)
-            if module == "chart" and minute != (minute := int(now.timestamp()) // 60):
-                bus.publish(bars(now))
+            if (minute := now.replace(second=0, microsecond=0)) != tabled:
+                tabled = minute
+                if module == "chart":
+                    bus.publish(bars(now))
+                elif module == "gex":
+                    bus.publish(strikes(gex(minute), minute))
             bus.publish(SIMULATED[module](now))
             if module == "account":
                 for key, state in flat_accounts(now).items():

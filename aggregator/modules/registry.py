@@ -16,6 +16,7 @@ from aggregator.modules import (
     headlines,
     news,
     panel,
+    strikes_lookup,
 )
 from aggregator.modules.module import Module
 
@@ -29,6 +30,7 @@ BUILT_IN: tuple[Module[Any], ...] = (
     replace(news.MODULE, lookups=[headlines.LOOKUP]),
     calendar.MODULE,
     panel.MODULE,
+    strikes_lookup.MODULE,
 )
 
 Modules = Iterable[Module[Any]]
