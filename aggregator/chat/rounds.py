@@ -8,6 +8,7 @@ from msgspec import structs
 from aggregator.chat.assistant import LEAST_RESULT_ROOM, MAX_RESULT_TOKENS, Assistant, Prepared
 from aggregator.chat.engines.base import Ending, Engine, ToolCall, ToolOutput
 from aggregator.chat.failures import ChatError
+from aggregator.chat.plots import plot_of
 from aggregator.chat.questions import storable
 from aggregator.chat.threads import Call, Reply
 from aggregator.core.lookups import LookupResult, checked_call
@@ -104,7 +105,8 @@ class Rounds:
         except AggregatorError as error:
             self._reply.lookups = (*earlier, structs.replace(call, error=str(error)))
             return ToolOutput(asked, str(error), True)
-        self._reply.lookups = (*earlier, Call(result.name, result.arguments, result))
+        done = Call(result.name, result.arguments, result, plot=plot_of(result))
+        self._reply.lookups = (*earlier, done)
         return ToolOutput(asked, result.markdown, False)
 
     async def _look_up(self, asked: ToolCall) -> LookupResult:

@@ -12,6 +12,7 @@ import click
 from aggregator.chat.answering import Answer
 from aggregator.chat.assistant import Assistant
 from aggregator.chat.failures import WAITS, ChatError
+from aggregator.chat.named_lookups import all_drawn
 from aggregator.chat.saving import LAST_SAVE_S
 from aggregator.chat.settings import ENGINES, ChatSettings
 from aggregator.chat.threads import Call, Context, Exchange, Waiting
@@ -63,6 +64,8 @@ def conclude(exchange: Exchange, flags: str) -> None:
     reply, context = exchange.reply, exchange.reply.context
     notes = _caveats(context, reply.ended_at) if context and reply.text else []
     problems = []
+    for drawn in all_drawn(reply):
+        click.echo(_one_line(f"[{drawn.worded()}]"), err=True)
     if reply.status not in ("complete", "cut"):
         marked = ", but later ones will not carry it" if reply.not_sent else ""
         problems.append(

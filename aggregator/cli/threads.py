@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from aggregator.chat.threads import Threads, exported
+from aggregator.chat.named_lookups import all_drawn
+from aggregator.chat.threads import Exchange, Threads, exported
 from aggregator.cli import chat_flags
 from aggregator.cli.output import with_output
 from aggregator.data_folder import data_folder
@@ -24,7 +25,7 @@ def command(action: str, name: str | None, as_json: bool, data_dir: Path | None)
     if name is None:
         click.echo(_json(threads.summaries()) if as_json else _table(threads))
     elif action == "export" and threads.page(name, 1):
-        turns = (turn for exchange in threads.each(name) for turn in exported(exchange))
+        turns = (turn for exchange in threads.each(name) for turn in _turns(exchange))
         for index, turn in enumerate(turns):  # one at a time: screenshots can add up to gigabytes
             click.echo(("," if index else "[") + _json([turn])[1:-2], nl=False)
         click.echo("\n]")
@@ -32,6 +33,12 @@ def command(action: str, name: str | None, as_json: bool, data_dir: Path | None)
         raise AggregatorError(
             f"There is no thread named {name!r}. `aggregator threads` lists them."
         )
+
+
+def _turns(exchange: Exchange) -> list[dict[str, object]]:
+    question, answer = exported(exchange)
+    drawings = all_drawn(exchange.reply)
+    return [question, answer | {"drawings": drawings} if drawings else answer]
 
 
 def _json(value: object) -> str:

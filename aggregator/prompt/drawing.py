@@ -1,5 +1,6 @@
 """The `senz-viz` vocabulary: the JSON with which the model draws."""
 
+from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import Meta, Struct
 from aggregator.errors import AggregatorError
 
 FENCE = "senz-viz"
+MAX_PLACES = 20
 
 Label = Annotated[str, Meta(max_length=120)]
 Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
@@ -95,27 +97,76 @@ class Footprint(_Titled, frozen=True):
     rows: Annotated[tuple[FootprintRow, ...], _ROWS]
 
 
-Drawing = Levels | Candles | Bars | Profile | Footprint
+class Lookup(_Titled, frozen=True):
+    """The candles or the gamma by strike of a lookup that was called in the same answer."""
+
+    name: Label
+    arguments: Annotated[dict[Label, Label | int | float | None], Meta(max_length=12)] = {}
+    levels: Overlay = ()
+
+
+Drawing = Levels | Candles | Bars | Profile | Footprint | Lookup
 _decoder: msgspec.json.Decoder[Drawing] = msgspec.json.Decoder(Drawing)
+_with_decimals = msgspec.json.Decoder(float_hook=Decimal)
 
 
 def decode_drawing(block: str) -> Drawing:
     try:
         try:
-            return _decoder.decode(block)
+            drawing = _decoder.decode(block)
+            if not isinstance(drawing, Lookup):
+                return drawing
         except msgspec.ValidationError:
-            return _decoder.decode(_with_known_kinds(block))
+            pass
+        return _decoder.decode(_as_meant(block))
     except (msgspec.DecodeError, RecursionError) as error:
         raise AggregatorError(str(error)) from None
 
 
-def _with_known_kinds(block: str) -> bytes:
-    """A kind only picks a colour, so one that the model made up must not cost the drawing."""
+def with_places(drawing: Drawing, block: str) -> dict[str, Any]:
+    """As JSON, in which each row has `places`: the decimals that its numbers were written with."""
+    fields: dict[str, Any] = msgspec.to_builtins(drawing)
+    written = _with_decimals.decode(block)
+    for name, rows in fields.items():
+        if rows and isinstance(rows, tuple):
+            for row, own in zip(rows, written[name], strict=True):
+                numbers = (field for field, value in row.items() if isinstance(value, float))
+                row["places"] = {field: _places(own[field]) for field in numbers}
+    return fields
+
+
+def _places(number: int | Decimal) -> int:
+    return max(0, min(-int(Decimal(number).as_tuple().exponent), MAX_PLACES))
+
+
+def _as_meant(block: str) -> bytes:
     drawing: Any = msgspec.json.decode(block)
     match drawing:
         case {"levels": list(levels)}:
+            # A kind only picks a colour, so one that the model made up must not cost the drawing.
             for level in levels:
                 if isinstance(level, dict):
                     kind = str(level.get("kind")).strip().lower()
                     level["kind"] = kind if kind in get_args(Kind) else "other"
+    match drawing:
+        case {"lookup": dict(call)}:
+            drawing = _as_lookup(drawing | call)
+        case {"lookup": str(name)}:
+            drawing = _as_lookup(drawing | {"name": name})
+        case {"type": "lookup"}:
+            drawing = _as_lookup(drawing)
     return msgspec.json.encode(drawing)
+
+
+def _as_lookup(drawing: dict[str, Any]) -> dict[str, Any]:
+    """Arguments count wherever they stand: without one, another call could be drawn."""
+    arguments = {}
+    for name, value in drawing.items():
+        if name in ("arguments", "args", "parameters", "params", "input"):
+            given = msgspec.json.decode(value) if isinstance(value, str) and value else value
+            if given and not isinstance(given, dict):
+                raise msgspec.ValidationError(f"Expected `object` - at `$.{name}`")
+            arguments |= given or {}
+        elif name not in ("type", "lookup", *Lookup.__struct_fields__) and isinstance(value, str):
+            arguments[name] = value
+    return drawing | {"type": "lookup", "arguments": arguments}

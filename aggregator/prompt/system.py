@@ -31,6 +31,7 @@ class Texts(Struct, frozen=True, kw_only=True):
     drawing: str
     screenshots: str
     lookups: str
+    drawing_lookups: str
     no_live_data: str
     language: str
     scripting_contract: str
@@ -87,7 +88,7 @@ def system_prompt(
 ) -> System:
     parts = [texts.role, texts.teaching, texts.drawing, texts.screenshots]
     if has_tools:
-        parts.append(texts.lookups)
+        parts += [texts.lookups, texts.drawing_lookups]
     if scripting is not None:
         parts += [texts.scripting_contract, texts.scripting_sandbox, texts.scripting_conventions]
         parts.append(inventory(scripting))

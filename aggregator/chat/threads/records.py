@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from aggregator.chat.failures import Failure
+from aggregator.chat.plots import Plot
 from aggregator.core.lookups import LookupResult
 from aggregator.prompt.turns import Content
 
@@ -59,6 +60,7 @@ class Call(Struct, frozen=True):
     arguments: dict[str, str]
     result: LookupResult | None = None
     error: str | None = None  # what the model was told in place of a result
+    plot: Plot | None = None  # what a drawing that names this call shows
 
 
 class Waiting(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """An answer's Markdown as a tree for the page, which builds elements from it and parses nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -9,10 +9,11 @@ from markdown_it.rules_inline import StateInline, emphasis, strikethrough
 from markdown_it.tree import SyntaxTreeNode
 from msgspec import Struct
 
-from aggregator.chat.threads import Context
+from aggregator.chat.named_lookups import drawn
+from aggregator.chat.threads import Call, Context
 from aggregator.chat.web.marks import Marked, Snapshots, figures_of, is_digit, mark
 from aggregator.errors import AggregatorError
-from aggregator.prompt.drawing import FENCE, decode_drawing
+from aggregator.prompt.drawing import FENCE, Lookup, decode_drawing, with_places
 
 _Rule = Callable[[StateInline, bool], bool]
 
@@ -52,45 +53,52 @@ _INLINE = ("strong", "em", "s", "code", "span")
 
 
 class Node(Struct, omit_defaults=True):
-    """An HTML element by its tag, or else a `figure`, a `drawing` or a `malformed` drawing."""
+    """An HTML element by its tag, or else `figure`, `drawing`, `malformed` or `unplotted`."""
 
     tag: str
     children: "list[Node | str]" = []
     data: Any = None
 
 
-def answer_tree(text: str, context: Context | None, snapshots: Snapshots = (None, None)) -> Node:
+def answer_tree(
+    text: str,
+    context: Context | None,
+    snapshots: Snapshots = (None, None),
+    calls: Sequence[Call] = (),
+) -> Node:
     """Without a context the answer is still arriving, so it is too soon to find fault with it."""
     marked = Marked(text, figures_of(text, context, snapshots)) if context else None
     tokens = _MARKDOWN.parse(marked.source if marked else text)
     depths = (inner.level for token in tokens for inner in (token, *(token.children or ())))
     if max(depths, default=0) >= _MARKDOWN.options["maxNesting"] - 1:
         return Node("pre", [text])  # the parser drops what lies deeper
-    root = Node("div", _nodes(SyntaxTreeNode(tokens), marked))
+    root = Node("div", _nodes(SyntaxTreeNode(tokens), marked, calls))
     if marked:
         _mark_figures(root, marked)
     return root
 
 
-def _nodes(parent: SyntaxTreeNode, marked: Marked | None) -> list[Node | str]:
+def _nodes(
+    parent: SyntaxTreeNode, marked: Marked | None, calls: Sequence[Call]
+) -> list[Node | str]:
     nodes: list[Node | str] = []
     for node in parent.children:
         if node.type == "text":
             nodes.append(node.content)
         elif node.type == "fence" and node.info.strip().lower() == FENCE:
-            nodes.append(_drawing(node, marked))
+            nodes.append(_drawing(node, marked, calls))
         elif node.type in ("fence", "code_block"):
             nodes.append(Node("pre", [node.content]))
         elif node.type == "code_inline":
             nodes.append(Node("code", [node.content]))
         elif nodes and is_digit(str(nodes[-1])[-1:]) and _is_arithmetic(node):
-            nodes += [node.markup, *_nodes(node, marked), node.markup]
+            nodes += [node.markup, *_nodes(node, marked, calls), node.markup]
         elif node.type in ("th", "td"):
             align = str(node.attrs.get("style", "")).removeprefix("text-align:")
-            nodes.append(Node(node.tag, _nodes(node, marked), align or None))
+            nodes.append(Node(node.tag, _nodes(node, marked, calls), align or None))
         else:
             start = node.attrs.get("start")
-            nodes.append(Node(node.tag or "span", _nodes(node, marked), start))
+            nodes.append(Node(node.tag or "span", _nodes(node, marked, calls), start))
     return nodes
 
 
@@ -103,7 +111,7 @@ def _is_arithmetic(node: SyntaxTreeNode) -> bool:
     return node.type == "em"
 
 
-def _drawing(node: SyntaxTreeNode, marked: Marked | None) -> Node:
+def _drawing(node: SyntaxTreeNode, marked: Marked | None, calls: Sequence[Call]) -> Node:
     block = marked.restored(node.content) if marked else node.content
     try:
         drawing = decode_drawing(block)
@@ -112,7 +120,14 @@ def _drawing(node: SyntaxTreeNode, marked: Marked | None) -> Node:
             Node("malformed", data={"text": block, "reason": str(error)}) if marked else Node("p")
         )
     marks = marked.drawn(*node.map) if marked and node.map else []
-    return Node("drawing", data={"drawing": drawing, "marks": marks})
+    data = {"drawing": with_places(drawing, block), "marks": marks}
+    if not isinstance(drawing, Lookup):
+        return Node("drawing", data=data)
+    found = drawn(drawing, calls)
+    if found.plot:
+        return Node("drawing", data=data | {"plot": found.plot})
+    why = {"problem": found.problem, "named": found.named(), "error": found.error}
+    return Node("unplotted", data=why) if marked else Node("p")
 
 
 def _leaves(node: Node) -> Iterator[tuple[Node | None, int, str]]:

@@ -24,7 +24,9 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
         "id": exchange.id,
         "status": "streaming" if streaming else reply.status,
         "elsewhere": elsewhere,
-        "answer": answer_tree(reply.text, None if streaming else reply.context, snapshots),
+        "answer": answer_tree(
+            reply.text, None if streaming else reply.context, snapshots, reply.lookups
+        ),
         "error": failure["error"] if failure else reply.error,
         "failure": failure,
         "not_sent": reply.not_sent,
@@ -44,5 +46,4 @@ def _call_view(call: Call) -> View:
         "arguments": call.arguments,
         "markdown": call.result.markdown if call.result else None,
         "error": call.error,
-        "data": call.result.data if call.result else None,
     }

@@ -4,7 +4,9 @@ import { html } from "./dom.js";
 import { draw } from "./drawings.js";
 import { drawingNotes, mark } from "./figures.js";
 import { t } from "./language.js";
+import { plotNotes, plotSource, unplotted } from "./plots.js";
 import { direction, hasArabic, keepFigures, readable } from "./reading.js";
+import { fitting } from "./tables.js";
 
 const INLINE = /^(strong|em|s|code|br)$/;
 const PROSE = /^(p|h[1-6])$/;
@@ -30,11 +32,11 @@ export function answerDirection(tree, language) {
   return samples.some((text) => direction(text) === "rtl") ? "rtl" : direction(prose.join(""), expected);
 }
 
-// `around` is the direction of the block that holds the node.
-export function build(node, around) {
+// `around` is the direction of the block that holds the node. `language` is the answer's.
+export function build(node, around, language) {
   if (typeof node === "string") return node;
   const { tag, data } = node;
-  const children = (dir = around) => (node.children ?? []).map((child) => build(child, dir));
+  const children = (dir = around) => (node.children ?? []).map((child) => build(child, dir, language));
   // Rows keep the order of an Arabic answer, whatever language their names are in.
   const ofRows = () => (around === "rtl" ? around : direction(textOf(node)));
   if (tag === "figure") return mark(children(), data);
@@ -44,14 +46,17 @@ export function build(node, around) {
       html("figcaption", { dir: document.dir }, t("malformed"), " ", html("bdi", {}, data.reason)),
       html("pre", { dir: "ltr" }, data.text));
   }
+  if (tag === "unplotted") return unplotted(data);
   if (tag === "drawing") {
-    const [{ drawing, marks }, dir] = [data, ofRows()];
+    const [{ drawing, marks, plot }, dir] = [data, ofRows()];
     return html("figure", { dir },
       drawing.title && readable(html("figcaption", {}, drawing.title), dir),
-      draw(drawing, marks, dir),
-      drawingNotes(drawing, marks));
+      plot && plotSource(plot),
+      draw(data, dir, language),
+      plot && plotNotes(plot),
+      drawingNotes(drawing, marks, language));
   }
-  if (tag === "table") return html(tag, { dir: ofRows() }, children(ofRows()));
+  if (tag === "table") return fitting(html(tag, { dir: ofRows() }, children(ofRows())));
   if (tag === "th" || tag === "td") return readable(html(tag, { "data-align": data }, children()), around);
   if (PROSE.test(tag)) return readable(html(tag, {}, children()), around);
   if (tag === "li" || tag === "blockquote") {

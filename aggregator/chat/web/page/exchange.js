@@ -56,8 +56,8 @@ function recordElement(askedAt) {
   return record;
 }
 
-function block([node, dir]) {
-  const built = build(node, dir);
+function block([node, dir, spoken]) {
+  const built = build(node, dir, spoken);
   return built instanceof Element ? built : html("div", {}, built);
 }
 
@@ -80,8 +80,9 @@ export function exchangeElement(exchange, remedies) {
     if (reply.now !== element.reply?.now) heardAt = Date.now();
     element.reply = { asked_at: exchange.asked_at, ...reply };
     element.ariaBusy = reply.status === "streaming";
-    answer.dir = answerDirection(reply.answer, reply.context?.language ?? language);
-    redraw(blocks, (reply.answer.children ?? []).map((node) => [node, answer.dir]), block);
+    const spoken = reply.context?.language ?? language;
+    answer.dir = answerDirection(reply.answer, spoken);
+    redraw(blocks, (reply.answer.children ?? []).map((node) => [node, answer.dir, spoken]), block);
     showCalls(calls, reply);
     element.tick();
     record.update(reply);

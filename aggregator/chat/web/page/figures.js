@@ -1,5 +1,6 @@
 // The marks that the figure check puts on an answer, and the tooltip that explains one.
 
+import { digits } from "./digits.js";
 import { $, html } from "./dom.js";
 import { t } from "./language.js";
 import { keepFigures } from "./reading.js";
@@ -32,13 +33,12 @@ export const mark = (children, found) =>
   }, children);
 
 // A candle's prices and a crowded profile's are not written out, so doubts are also listed below.
-export function drawingNotes(drawing, marks) {
+export function drawingNotes(drawing, marks, language) {
   const named = (found) => {
     const [rows, index, field] = found.path;
-    const { label, [field]: value } = drawing[rows]?.[index] ?? {};
+    const { label, places, [field]: value } = drawing[rows]?.[index] ?? {};
     if (typeof value !== "number") return mark([found.text], found); // it is part of a label
-    const digits = value.toLocaleString("en", { maximumFractionDigits: 10 });
-    return [label && [html("bdi", {}, label), " "], mark([digits], found)];
+    return [label && [html("bdi", {}, label), " "], mark([digits(language, value, places[field])], found)];
   };
   return ["contradicted", "absent", "old"].map((verdict) => {
     const own = new Map(marks.filter((found) => found.verdict === verdict)

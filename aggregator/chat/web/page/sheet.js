@@ -1,10 +1,15 @@
 // What a drawing is drawn on. One unit is one pixel, so text is the same size at any width.
 
+import { amount, decimalMark, digits } from "./digits.js";
 import { svg } from "./dom.js";
 import { markAttributes } from "./figures.js";
 import { direction, figures, keepFigures } from "./reading.js";
 
 export const LINE = 16;
+export const ROW = 20;
+export const MARGIN = 10;
+export const GAP = 8;
+export const LEAST_PLOT = 56;
 
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 const FONT = `12px ${getComputedStyle(document.body).fontFamily}`;
@@ -43,8 +48,17 @@ export function wrap(label, room, limit = room) {
 
 // Every x is measured from the side where reading starts, so a right-to-left sheet is a mirror image.
 export class Sheet {
-  constructor(width, dir) {
-    Object.assign(this, { width, dir });
+  // `places` are the decimals of a price, unless its row has `places` for that field, as the model's do.
+  constructor(width, dir, language, places = 0) {
+    Object.assign(this, { width, dir, language, places });
+  }
+
+  price(row, field = "price") {
+    return digits(this.language, row[field], row.places?.[field] ?? this.places);
+  }
+
+  amount(row, field) {
+    return amount(this.language, row[field], row.places?.[field]);
   }
 
   // Call before drawing. A sheet that is wider than its frame shrinks: a figure cut off is a wrong one.
@@ -80,6 +94,19 @@ export class Sheet {
   number(x, width, y, digits, kind) {
     const right = Math.max(this.x(x), this.x(x + width));
     return svg("text", { x: right, y, "text-anchor": "end", class: kind }, digits);
+  }
+
+  // For prices that line up on their decimal marks, however many places each has.
+  column(prices, weight, least = 0) {
+    const mark = decimalMark(this.language);
+    const fraction = (price) => (price.includes(mark) ? widest([price.slice(price.indexOf(mark))], weight) : 0);
+    const longest = Math.max(...prices.map(fraction));
+    const width = Math.max(least, widest(prices.map((price) => price.split(mark)[0]), weight) + longest);
+    const write = (x, y, price, kind) => {
+      const short = longest - fraction(price);
+      return this.number(this.dir === "rtl" ? x + short : x, width - short, y, price, kind);
+    };
+    return { width, write };
   }
 
   box(from, to, y, height, kind, opacity) {
