@@ -42,7 +42,7 @@ export function plotSource(plot) {
 export const plotNotes = (plot) => [
   plot.missing?.length > 0 && line("doubtful", around("dataMissing", plot.missing.join("; "))),
   plot.caveats.map((caveat) => line(/ended|expired/.test(caveat) ? "doubtful" : null, t(`plot ${caveat}`))),
-  plot.notes.map((note) => line("doubtful", asWritten(note))),
+  plot.notes.map((note) => line(null, asWritten(note))),
 ];
 
 export const unplotted = ({ problem, named, error }) =>

@@ -27,7 +27,7 @@ function labelled(rows, y) {
   for (const row of rows.toSorted((one, other) => Math.abs(other.value) - Math.abs(one.value))) {
     if (chosen.every((other) => Math.abs(y(other.price) - y(row.price)) >= LINE - 1)) chosen.push(row);
   }
-  return new Set(chosen);
+  return byPrice(chosen);
 }
 
 // `rows` are of { price, value, note }, and `heads` name the first two. If `signed`, values lie on a
@@ -53,19 +53,19 @@ export function drawProfile(sheet, { rows: given, levels = [], heads, signed = f
   const perUnit = Math.min(lowest ? belowRoom / lowest : Infinity, highest ? (plot - belowRoom) / highest : Infinity);
 
   const thickness = pitch < LINE ? pitch : pitch - 3; // thin bars touch, or digits would lie on stripes
-  const written = labelled(rows, y);
-  const drawn = rows.map((row) => {
+  const bars = rows.map(({ price, value }) => {
+    const kind = signed ? (value < 0 ? "down" : "up") : "volume";
+    const opacity = Math.abs(value) === Math.max(lowest, highest) ? 0.55 : 0.32;
+    return sheet.box(zero, zero + way * (value && value * perUnit), y(price) - thickness / 2, thickness, kind, opacity);
+  });
+  const figures = labelled(rows, y).map((row) => {
     const [at, value] = [y(row.price), sheet.amount(row, "value")];
-    const kind = signed ? (row.value < 0 ? "down" : "up") : "volume";
-    const opacity = Math.abs(row.value) === Math.max(lowest, highest) ? 0.55 : 0.32;
     const width = widest([value]);
     const valueAt = way * (row.value < 0 ? -1 : 1) > 0 ? zero + GAP / 2 : zero - GAP / 2 - width;
-    return svg("g", { class: "row" },
-      sheet.box(zero, zero + way * (row.value && row.value * perUnit), at - thickness / 2, thickness, kind, opacity),
-      written.has(row) && [
-        sheet.marked(prices.write(0, at, sheet.price(row)), row.found?.price),
-        sheet.marked(sheet.number(valueAt, width, at, value), row.found?.value),
-      ]);
+    return [
+      sheet.marked(prices.write(0, at, sheet.price(row)), row.found?.price),
+      sheet.marked(sheet.number(valueAt, width, at, value), row.found?.value),
+    ];
   });
   const valuesEnd = zero + (way > 0 ? aboveWidth : belowWidth); // no level's line reaches a value
   const parts = [
@@ -73,7 +73,8 @@ export function drawProfile(sheet, { rows: given, levels = [], heads, signed = f
     sheet.text(start + GAP / 2, ROW / 2, "start", heads[1], "muted"),
     sheet.line([[zero, ROW], [zero, height]], "tick"),
     breaks(sheet, 0, end),
-    drawn,
+    bars,
+    figures,
     names.draw(y, valuesEnd + 2 * GAP, height),
   ];
   const stops = rows.map((row) => ({

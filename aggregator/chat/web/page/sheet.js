@@ -99,9 +99,9 @@ export class Sheet {
   // For prices that line up on their decimal marks, however many places each has.
   column(prices, weight, least = 0) {
     const mark = decimalMark(this.language);
-    const fraction = (price) => (price.includes(mark) ? widest([price.slice(price.indexOf(mark))], weight) : 0);
+    const fraction = (price) => (price.includes(mark) ? widest([price.slice(price.indexOf(mark))]) : 0);
     const longest = Math.max(...prices.map(fraction));
-    const width = Math.max(least, widest(prices.map((price) => price.split(mark)[0]), weight) + longest);
+    const width = Math.max(least, ...prices.map((price) => widest([price], weight) + longest - fraction(price)));
     const write = (x, y, price, kind) => {
       const short = longest - fraction(price);
       return this.number(this.dir === "rtl" ? x + short : x, width - short, y, price, kind);
