@@ -17,7 +17,7 @@ from aggregator.errors import BadArgument
 from aggregator.modules import Chart, Gex
 from tests.feeds.files import document, read
 from tests.journal.desk import Desk
-from tests.support import sample
+from tests.support import run, sample
 
 NEW_YORK = ZoneInfo("America/New_York")
 AT = datetime(2026, 3, 2, 10, tzinfo=NEW_YORK)
@@ -326,3 +326,17 @@ def test_the_table_is_bounded():
     header = "symbol,expiry,strike,type,open_interest,iv,spot,time\n"
     (reading,) = read("gex", header + "".join(rows), written_at=AT)
     assert len(msgspec.json.encode(reading.tables)) < 80_000
+
+
+def test_a_published_file_can_be_looked_into(desk, tmp_path):
+    now = datetime.now(UTC)
+    day, sides = (now + timedelta(days=9)).date(), (("call", 90), ("put", 20))
+    rows = (f"SPY,{day},500,{it},{size},0.2,501,{now.isoformat()}\n" for it, size in sides)
+    file = tmp_path / "chain.csv"
+    file.write_text("symbol,expiry,strike,type,open_interest,iv,spot,time\n" + "".join(rows))
+    assert run("publish", "gex", file, env=desk.env).returncode == 0
+    result = desk.lookup("strikes", expiry=str(day))
+    assert (
+        values(result)["strike/500.0/net_gex"]
+        == desk.client.snapshot().topics["gex"].state.total_gex
+    )
