@@ -13,7 +13,7 @@ from aggregator.figures.layout import Block, passages
 from aggregator.markets.venues import root
 from aggregator.modules.bars import timeframe_s
 from aggregator.modules.basis import CONDITIONS
-from aggregator.prompt.drawing import Lookup, decode_drawing
+from aggregator.prompt.drawing import NamedLookup, decode_drawing
 
 Problem = Literal["not_called", "failed", "ambiguous", "empty"]
 
@@ -28,7 +28,7 @@ _PROBLEMS: dict[Problem, str] = {
 class Drawn(Struct, frozen=True, omit_defaults=True):
     """A drawing that names a lookup, with its plot or else why it has none."""
 
-    drawing: Lookup
+    drawing: NamedLookup
     plot: Plot | None = None
     problem: Problem | None = None
     error: str | None = None  # of a call that failed
@@ -54,7 +54,7 @@ class Drawn(Struct, frozen=True, omit_defaults=True):
         )
 
 
-def drawn(drawing: Lookup, calls: Sequence[Call]) -> Drawn:
+def drawn(drawing: NamedLookup, calls: Sequence[Call]) -> Drawn:
     """Arguments may be left out while only one call is left. None may differ from the call's."""
     name, given = drawing.name.strip().lower().rpartition(".")[2], _as_text(drawing.arguments)
     fitting = [
@@ -62,14 +62,17 @@ def drawn(drawing: Lookup, calls: Sequence[Call]) -> Drawn:
         for call in calls
         if call.name.lower() == name and all(_agrees(call, *each) for each in given.items())
     ]
-    answered = [call for call in fitting if call.result]
-    if not answered:
-        if not fitting:
-            return Drawn(drawing, problem="not_called")
+    if not fitting:
+        return Drawn(drawing, problem="not_called")
+    in_full = [call for call in fitting if call.arguments.keys() == given.keys()]
+    # With no arguments at all, the drawing may mean the call that mended a failed one.
+    if in_full and (given or any(call.result for call in in_full)):
+        fitting = in_full
+    elif within := [it for it in fitting if it.result and it.arguments.keys() <= given.keys()]:
+        fitting = within
+    plots = {call.plot for call in fitting if call.result}
+    if not plots:
         return Drawn(drawing, problem="failed", error=fitting[-1].error)
-    in_full = [call for call in answered if call.arguments.keys() == given.keys()]
-    in_full = in_full or [call for call in answered if call.arguments.keys() <= given.keys()]
-    plots = {call.plot for call in in_full or answered}
     if len(plots) > 1:
         return Drawn(drawing, problem="ambiguous")
     plot = plots.pop()
@@ -84,7 +87,7 @@ def all_drawn(reply: Reply) -> list[Drawn]:
                 drawing = decode_drawing(reply.text[block.start : block.end])
             except AggregatorError:
                 continue
-            if isinstance(drawing, Lookup):
+            if isinstance(drawing, NamedLookup):
                 found.append(drawn(drawing, reply.lookups))
     return found
 

@@ -1,15 +1,15 @@
 """The `senz-viz` vocabulary: the JSON with which the model draws."""
 
-from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from aggregator.errors import AggregatorError
 
 FENCE = "senz-viz"
 MAX_PLACES = 20
+_ARGUMENTS = ("symbol", "start", "end", "timeframe", "expiry")  # of the lookups that can be drawn
 
 Label = Annotated[str, Meta(max_length=120)]
 Number = Annotated[float, Meta(ge=-1e15, le=1e15)]
@@ -97,7 +97,7 @@ class Footprint(_Titled, frozen=True):
     rows: Annotated[tuple[FootprintRow, ...], _ROWS]
 
 
-class Lookup(_Titled, frozen=True):
+class NamedLookup(_Titled, frozen=True, tag="lookup"):
     """The candles or the gamma by strike of a lookup that was called in the same answer."""
 
     name: Label
@@ -105,16 +105,15 @@ class Lookup(_Titled, frozen=True):
     levels: Overlay = ()
 
 
-Drawing = Levels | Candles | Bars | Profile | Footprint | Lookup
+Drawing = Levels | Candles | Bars | Profile | Footprint | NamedLookup
 _decoder: msgspec.json.Decoder[Drawing] = msgspec.json.Decoder(Drawing)
-_with_decimals = msgspec.json.Decoder(float_hook=Decimal)
 
 
 def decode_drawing(block: str) -> Drawing:
     try:
         try:
             drawing = _decoder.decode(block)
-            if not isinstance(drawing, Lookup):
+            if not isinstance(drawing, NamedLookup):
                 return drawing
         except msgspec.ValidationError:
             pass
@@ -126,17 +125,19 @@ def decode_drawing(block: str) -> Drawing:
 def with_places(drawing: Drawing, block: str) -> dict[str, Any]:
     """As JSON, in which each row has `places`: the decimals that its numbers were written with."""
     fields: dict[str, Any] = msgspec.to_builtins(drawing)
-    written = _with_decimals.decode(block)
+    written = msgspec.json.decode(block, type=dict[str, Raw])
     for name, rows in fields.items():
         if rows and isinstance(rows, tuple):
-            for row, own in zip(rows, written[name], strict=True):
+            as_written = msgspec.json.decode(written[name], type=list[dict[str, Raw]])
+            for row, own in zip(rows, as_written, strict=True):
                 numbers = (field for field, value in row.items() if isinstance(value, float))
                 row["places"] = {field: _places(own[field]) for field in numbers}
     return fields
 
 
-def _places(number: int | Decimal) -> int:
-    return max(0, min(-int(Decimal(number).as_tuple().exponent), MAX_PLACES))
+def _places(number: Raw) -> int:
+    fraction = bytes(number).partition(b".")[2]
+    return min(len(fraction), MAX_PLACES) if fraction.isdigit() else 0  # none for 1.8e9
 
 
 def _as_meant(block: str) -> bytes:
@@ -150,10 +151,10 @@ def _as_meant(block: str) -> bytes:
                     level["kind"] = kind if kind in get_args(Kind) else "other"
     match drawing:
         case {"lookup": dict(call)}:
-            drawing = _as_lookup(drawing | call)
+            drawing = _as_lookup(call | {"levels": []} | drawing)
         case {"lookup": str(name)}:
             drawing = _as_lookup(drawing | {"name": name})
-        case {"type": "lookup"}:
+        case {"type": "lookup"} | {"name": str(), "arguments": _}:
             drawing = _as_lookup(drawing)
     return msgspec.json.encode(drawing)
 
@@ -167,6 +168,6 @@ def _as_lookup(drawing: dict[str, Any]) -> dict[str, Any]:
             if given and not isinstance(given, dict):
                 raise msgspec.ValidationError(f"Expected `object` - at `$.{name}`")
             arguments |= given or {}
-        elif name not in ("type", "lookup", *Lookup.__struct_fields__) and isinstance(value, str):
+        elif name in _ARGUMENTS:
             arguments[name] = value
     return drawing | {"type": "lookup", "arguments": arguments}

@@ -56,7 +56,7 @@ def test_a_drawing_gets_the_verdicts_of_text(page, engine):
     engine.steps = [f"```senz-viz\n{json.dumps({'type': 'levels', 'levels': levels})}\n```"]
     ask(page)
     drawing = finished(page).locator("figure")
-    expect(drawing.locator("svg .matched:not(.old)")).to_have_text("5,321.40")
+    expect(drawing.locator("svg .matched:not(.old)")).to_have_text("5,321.4")
     explained(drawing.locator("svg .old")).to_contain_text("5,347.75stale")
     explained(drawing.locator("svg .contradicted")).to_contain_text("Put wall (SPX): 5,250.00")
     expect(drawing.locator("small")).to_have_text(

@@ -86,8 +86,8 @@ def every_drawing(language):
 class Chat:
     """One tab on one server, for all the tests."""
 
-    def __init__(self, page, engine, served, bus):
-        self.page, self.engine, self.served, self.bus = page, engine, served, bus
+    def __init__(self, page, engine):
+        self.page, self.engine = page, engine
         self.answer = page.locator(".answer")
 
     def resize(self, width, height=700):
@@ -144,7 +144,7 @@ def shared_chat(tmp_path_factory):
             page = browser.new_page(locale="en-US")
             page.goto(out.readline().strip())
             expect(page.locator("#strip")).to_contain_text("connected")
-            yield Chat(page, engine, served, bus)
+            yield Chat(page, engine)
 
 
 @pytest.fixture

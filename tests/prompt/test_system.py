@@ -57,7 +57,10 @@ def test_no_snapshot_is_not_a_closed_chart():
 
 
 def test_each_example_drawing_decodes_and_every_type_has_one():
-    examples = re.findall(r"```senz-viz\n(.*?)```", system().static, re.DOTALL)
+    texts = Texts.load()
+    examples = re.findall(
+        r"```senz-viz\n(.*?)```", texts.drawing + texts.drawing_lookups, re.DOTALL
+    )
     assert tuple(type(decode_drawing(example)) for example in examples) == get_args(Drawing)
 
 

@@ -13,7 +13,7 @@ from aggregator.chat.named_lookups import drawn
 from aggregator.chat.threads import Call, Context
 from aggregator.chat.web.marks import Marked, Snapshots, figures_of, is_digit, mark
 from aggregator.errors import AggregatorError
-from aggregator.prompt.drawing import FENCE, Lookup, decode_drawing, with_places
+from aggregator.prompt.drawing import FENCE, NamedLookup, decode_drawing, with_places
 
 _Rule = Callable[[StateInline, bool], bool]
 
@@ -121,7 +121,7 @@ def _drawing(node: SyntaxTreeNode, marked: Marked | None, calls: Sequence[Call])
         )
     marks = marked.drawn(*node.map) if marked and node.map else []
     data = {"drawing": with_places(drawing, block), "marks": marks}
-    if not isinstance(drawing, Lookup):
+    if not isinstance(drawing, NamedLookup):
         return Node("drawing", data=data)
     found = drawn(drawing, calls)
     if found.plot:
