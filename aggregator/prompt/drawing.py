@@ -161,7 +161,7 @@ def _as_meant(block: str) -> bytes:
 
 def _as_lookup(drawing: dict[str, Any]) -> dict[str, Any]:
     """Arguments count wherever they stand: without one, another call could be drawn."""
-    arguments = {}
+    arguments: dict[str, Any] = {}
     for name, value in drawing.items():
         if name in ("arguments", "args", "parameters", "params", "input"):
             given = msgspec.json.decode(value) if isinstance(value, str) and value else value

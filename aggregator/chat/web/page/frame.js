@@ -35,7 +35,8 @@ export function frame({ dir, language, places, label }) {
   function repaint() {
     if (!paint || !width) return;
     sheet = new Sheet(width, dir, language, places);
-    const { height, parts, stops: own = [] } = paint(sheet);
+    const { height: exact, parts, stops: own = [] } = paint(sheet);
+    const height = Math.ceil(exact); // or the browser would scale the text by a hair
     picture.replaceChildren(svg("svg", { width: sheet.width, height, viewBox: `0 0 ${sheet.width} ${height}` }, parts));
     if ((stops = own).length) Object.assign(element, { tabIndex: 0, ariaDescription: t("arrowKeys") });
     choose(chosen);
