@@ -13,7 +13,7 @@ from aggregator.core.assembly import Core
 from aggregator.core.updates import encode, update_type
 from aggregator.core.wire import Receipt, Reply, Request, SnapshotData, Status, TopicData, Update
 from aggregator.demo.chart import bars
-from aggregator.demo.market import SIMULATED, gex
+from aggregator.demo.market import SIMULATED, gex, history
 from aggregator.demo.strikes import strikes
 from aggregator.modules import Panel, PanelTable
 from aggregator.modules.bars_table import before
@@ -31,10 +31,11 @@ PANEL = Panel(
 BARS = bars(AT)
 EXAMPLES = {
     "panel": PANEL,
+    "strikes": strikes(gex(AT), AT),
+    "account_history": history(AT, days=1),
     "bars": structs.replace(
         BARS, sessions=(before(BARS.sessions[0], BARS.sessions[0].rows[2].end),)
     ),
-    "strikes": strikes(gex(AT), AT),
 }
 Topics = dict[str, TopicData[dict[str, Any]]]
 
