@@ -28,8 +28,8 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
             reply.text,
             None if streaming else reply.context,
             snapshots,
-            question=text_of(exchange.question),
-            lookups=reply.results(),
+            reply.lookups,
+            text_of(exchange.question),
         ),
         "error": failure["error"] if failure else reply.error,
         "failure": failure,
@@ -50,5 +50,4 @@ def _call_view(call: Call) -> View:
         "arguments": call.arguments,
         "markdown": call.result.markdown if call.result else None,
         "error": call.error,
-        "data": call.result.data if call.result else None,
     }
