@@ -91,7 +91,9 @@ def _find(
     if known and _are_alike(known):
         assert known[0].value is not None and known[-1].value is not None
         change = text.difference(known[-1].value, known[0].value)
-        moved = ("+" if change > 0 else "") + chosen.figure.format(change)
+        moved = chosen.figure.format(change)
+        if change > 0 and not moved.startswith("+"):
+            moved = f"+{moved}"
     edges = [(first, first), *parts, (last, last)]
     gaps = [(a[1], b[0]) for a, b in pairwise(edges) if (b[0] - a[1]).total_seconds() > 2]
     fact, subject = chosen.fact, chosen.subject

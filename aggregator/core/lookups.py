@@ -14,6 +14,7 @@ from aggregator.core.snapshot import known_facts
 from aggregator.core.updates import UNREADABLE, encode
 from aggregator.core.wire import LookupData
 from aggregator.errors import BadArgument
+from aggregator.markets.moments import other_meaning
 from aggregator.modules.facts import Written
 from aggregator.modules.lookup import Desk, Lookup
 from aggregator.modules.registry import Modules, Registry
@@ -82,7 +83,9 @@ def checked_call(
 def look_up(lookup: Lookup[Any], arguments: dict[str, str], desk: Desk) -> LookupResult:
     answer, at = lookup.find(desk, **arguments), desk.clock.at
     lines, written = _write(lookup, answer, desk.zone, at)
-    markdown = "\n".join(lines)
+    times = (arguments.get(name, "") for name in ("start", "end", "at"))
+    doubts = dict.fromkeys(other_meaning(it, desk.zone, desk.now) for it in times)
+    markdown = "\n".join([*lines[:1], *filter(None, doubts), *lines[1:]])
     if len(markdown) > MAX_MARKDOWN_LENGTH:
         markdown = markdown[:MAX_MARKDOWN_LENGTH].rpartition("\n")[0]
         markdown += "\nThe rest is cut, as too long. Narrow the arguments."

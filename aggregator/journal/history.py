@@ -43,6 +43,10 @@ class JournalHistory:
             lambda archive, fault: archive.pages.read(module, first, last, self._now.wall)
         )
 
+    def first_days(self, keeps: Keeps[Any, Any]) -> tuple[date, date | None]:
+        module = next(it for it in self._modules.values() if it.keeps is keeps)
+        return self._ask(lambda archive, fault: archive.pages.first_days(module, self._now.wall))
+
     def _ask(self, question: Callable[[Archive, str], T]) -> T:
         answer = self._journal.call(question)
         try:

@@ -57,6 +57,13 @@ class Pages:
             pages.append(Page(name, date.fromisoformat(day), content))
         return pages
 
+    def first_days(self, module: Module[Any], wall: float) -> tuple[date, date | None]:
+        assert module.keeps is not None
+        oldest = self._oldest(module.keeps.is_trades, wall)
+        query = "SELECT min(day) FROM pages WHERE module = ? AND day >= ?"
+        (day,) = self._run(query, (module.name, str(oldest))).fetchone()
+        return oldest, date.fromisoformat(day) if day else None
+
     def expire(self, wall: float) -> None:
         oldest = self._oldest(False, wall), self._oldest(True, wall)
         if oldest != self._expired:

@@ -1,6 +1,7 @@
 """A moment, a day or a range, as a person or a model types it."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
@@ -12,19 +13,35 @@ from aggregator.text import plain
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _NAMES = "|".join(f"{name}|{name[:3]}" for name in _WEEKDAYS)
-_DAY = rf"today|yesterday|\d{{4}}-\d\d-\d\d|(?:last )?(?:{_NAMES})"
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+)  # fmt: skip
+_MONTH = "|".join(f"{name}|{name[:3]}" for name in _MONTHS) + "|sept"
+_NTH, _WEEK = r"\d\d?(?:st|nd|rd|th)?", "(?:last|this) week"
+_DAY = (
+    rf"today|yesterday|\d{{4}}-\d\d-\d\d|(?:last |{_WEEK},? )?(?:{_NAMES})"
+    rf"|(?:{_NAMES})(?:,| of)? {_WEEK}|(?:(?:{_MONTH}) {_NTH}|{_NTH} (?:{_MONTH}))(?:,? \d{{4}})?"
+)
+_OPEN_OR_CLOSE = re.compile(rf"(?:(?P<day>{_DAY})(?:'s)? )?(?:the )?(?P<which>open|close)")
 _MOMENT = re.compile(
     rf"(?:(?P<day>{_DAY})(?:t|,? (?:at )?))?"
     r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?)?(?: ?(?P<half>[ap])\.?m\.?)?"
-    r"(?: ?(?P<offset>z|[+-]\d\d(?::?\d\d)?)| (?P<zone>[a-z]+(?:/[a-z_]+)?))?",
+    r"(?: ?(?P<offset>z|[+-]\d\d(?::?\d\d)?)| (?P<zone>[a-z]+(?:[/ ][a-z_]+){0,2}))?",
     re.IGNORECASE,
 )
 # People write EST all the year round, and mean New York's clock.
 _ZONES = {"UTC": "UTC", "GMT": "UTC"}
-_ZONES |= dict.fromkeys(("ET", "EST", "EDT"), NEW_YORK.key)
+_ZONES |= dict.fromkeys(("ET", "EST", "EDT", "NY"), NEW_YORK.key)
 _ZONES |= dict.fromkeys(("CT", "CST", "CDT"), CHICAGO.key)
+_ZONES |= {"FRANKFURT": "Europe/Berlin"}
+_REGIONS = ("", "America/", "Europe/", "Asia/", "Australia/")
 
 EXAMPLES = '10:32, 9:49am, "yesterday 10:32", "Friday 15:58", "2026-03-02 10:32:15"'
+_OF_A_RANGE = (
+    ' A range also takes open, close, now, and days or weeks: yesterday, Friday, "Friday last'
+    ' week", "Mar 2", 2026-03-02, "this week", "last week".'
+)
 
 
 class Range(NamedTuple):
@@ -41,7 +58,7 @@ def moment(text: str, zone: tzinfo | None, now: datetime, day: date | None = Non
         if not typed or not (typed["rest"] or typed["half"]):
             raise ValueError
         if typed["zone"]:
-            zone = time_zone(_ZONES.get(typed["zone"].upper(), typed["zone"]))
+            zone = _zone(typed["zone"])
         named = (typed["day"] or "").lower()
         if zone is None and not (typed["offset"] and named[:1].isdigit()):
             raise BadArgument(
@@ -49,17 +66,20 @@ def moment(text: str, zone: tzinfo | None, now: datetime, day: date | None = Non
                 " date, time and offset, as in 2026-03-02T10:32-05:00."
             )
         clock, today = _time_of_day(typed), now.astimezone(zone).date()
-        at = datetime.combine(_day(named, today) if named else day or today, clock)
+        at = datetime.combine(
+            _day(named, today, _monday(zone, now)) if named else day or today, clock
+        )
     except BadArgument:
         raise
-    except (ValueError, AggregatorError):
+    except ValueError:
         raise BadArgument(
-            f'"{plain(text)}" is not a moment. Write it as {EXAMPLES} or 2026-03-02T15:32:00Z.'
+            f'"{plain(text)}" is not a moment. Write it as {EXAMPLES}, "08:00 Europe/London" or'
+            " 2026-03-02T15:32:00Z."
         ) from None
     at = at.replace(tzinfo=at.tzinfo or zone)
     if not 1970 < at.year < 9999:
         raise BadArgument(f"Nothing is known of the year {at.year}.")
-    if named.startswith(tuple(name[:3] for name in _WEEKDAYS)) and at > now:
+    if re.fullmatch(_NAMES, named) and at > now:
         at -= 7 * DAY
     if at.utcoffset() != at.replace(fold=1).utcoffset():
         raise BadArgument(
@@ -71,7 +91,7 @@ def moment(text: str, zone: tzinfo | None, now: datetime, day: date | None = Non
 
 def trading_days(text: str, zone: tzinfo, now: datetime) -> tuple[date, date] | None:
     """The first and last day of a day or week, such as "Friday". None if the text is neither."""
-    words, today = " ".join(text.lower().split()), hours.trading_day(now)
+    words, today = _words(text), hours.trading_day(now)
     if words == "today":
         return today, today
     if words == "yesterday":
@@ -79,18 +99,15 @@ def trading_days(text: str, zone: tzinfo, now: datetime) -> tuple[date, date] | 
         while not hours.is_trade_date(before):
             before -= DAY
         return before, before
-    latest = now.astimezone(zone).date()
-    if now >= day_begins(today):  # in the evening, tomorrow has begun
-        latest = max(latest, today)
+    monday = _monday(zone, now)
     if words in ("this week", "last week"):
-        monday = latest - latest.weekday() * DAY
         if words == "last week":
             monday -= 7 * DAY
         return monday, monday + 4 * DAY
     if not re.fullmatch(_DAY, words):
         return None
     try:
-        day = _day(words, latest)
+        day = _day(words, _latest_day(zone, now), monday)
     except ValueError:
         raise BadArgument(f'"{plain(text)}" is not a date. Write it as 2026-03-02.') from None
     if not 1970 < day.year < 9999:
@@ -99,7 +116,7 @@ def trading_days(text: str, zone: tzinfo, now: datetime) -> tuple[date, date] | 
 
 
 def time_range(start: str | None, end: str | None, zone: tzinfo, now: datetime) -> Range:
-    """Each is a moment, "open", "now", or a day or week, which is then taken whole."""
+    """Each is a moment, "open", "close", "now", or a day or week, which is then taken whole."""
     first = last = None
     if start and (days := trading_days(start, zone, now)):
         first, last = day_begins(days[0]), day_begins(days[1] + DAY)
@@ -111,7 +128,13 @@ def time_range(start: str | None, end: str | None, zone: tzinfo, now: datetime) 
     if end and (days := trading_days(end, zone, now)):
         last = day_begins(days[1] + DAY)
     elif end:
-        last = _point(end, zone, now, first.astimezone(zone).date() if first else None)
+        day = first.astimezone(zone).date() if first else None
+        if first and _OPEN_OR_CLOSE.fullmatch(_words(end)):  # that of start's last trading day
+            since = last - DAY if last else first
+            day = since.astimezone(CHICAGO).date()
+            if since >= hours.closes_at(day):
+                day = hours.trading_day(day_begins(day + DAY))
+        last = _point(end, zone, now, day)
         if first and last <= first and not _has_day(end) and _is_evening(first):
             last += DAY
     if first and first > now:
@@ -129,18 +152,72 @@ def day_begins(day: date) -> datetime:
     return datetime.combine(day - DAY, CME_OPEN, CHICAGO)
 
 
+def is_time(text: str) -> bool:
+    typed = _MOMENT.fullmatch(_words(text))
+    return bool(typed and (typed["rest"] or typed["half"]))
+
+
+def other_meaning(text: str, zone: tzinfo, now: datetime) -> str | None:
+    """On a Thursday, some say "last Tuesday" of this week's, and some of the one before."""
+    typed = re.search(rf"\blast ({_NAMES})\b", _words(text))
+    if typed is None:
+        return None
+    monday = _monday(zone, now)
+    today = now.astimezone(zone).date() if is_time(text) else _latest_day(zone, now)
+    day, name = _day(typed[0], today, monday), typed[1].title()
+    if day < monday:
+        return None
+    return (
+        f'"last {name}" is taken as this week\'s, {day}. For {day - 7 * DAY}, give'
+        f' "{name} last week".'
+    )
+
+
+def _words(text: str) -> str:
+    return " ".join(text.lower().split())
+
+
+def _latest_day(zone: tzinfo | None, now: datetime) -> date:
+    """In the evening, tomorrow has begun."""
+    local, trading = now.astimezone(zone).date(), hours.trading_day(now)
+    return max(local, trading) if now >= day_begins(trading) else local
+
+
+def _monday(zone: tzinfo | None, now: datetime) -> date:
+    latest = _latest_day(zone, now)
+    return latest - latest.weekday() * DAY
+
+
+def _zone(typed: str) -> tzinfo:
+    """By its name, its letters or its city."""
+    name = re.sub(r"(?i) time$", "", typed)
+    city = name.title().replace(" ", "_")
+    for key in (_ZONES.get(name.upper(), name), *(region + city for region in _REGIONS)):
+        with suppress(AggregatorError):
+            return time_zone(key)
+    raise ValueError
+
+
 def _point(text: str, zone: tzinfo, now: datetime, day: date | None = None) -> datetime:
-    word = text.strip().lower().removeprefix("the ")
-    if word == "now":
+    if _words(text) == "now":
         return now
-    if word == "open":
-        return datetime.combine(day or now.astimezone(NEW_YORK).date(), hours.STOCKS_OPEN, NEW_YORK)
-    return moment(text, zone, now, day)
+    if typed := _OPEN_OR_CLOSE.fullmatch(_words(text)):
+        named = trading_days(typed["day"] or "", zone, now)
+        day = named[0] if named else day or now.astimezone(NEW_YORK).date()
+        if typed["which"] == "close":
+            return hours.closes_at(day)
+        return datetime.combine(day, hours.STOCKS_OPEN, NEW_YORK)
+    try:
+        return moment(text, zone, now, day)
+    except BadArgument as error:
+        if is_time(text):
+            raise
+        raise BadArgument(f"{error}{_OF_A_RANGE}") from None
 
 
 def _has_day(text: str) -> bool:
     """Or is a word, which is not moved to another day either."""
-    typed = _MOMENT.fullmatch(" ".join(text.split()))
+    typed = _MOMENT.fullmatch(_words(text))
     return typed is None or typed["day"] is not None
 
 
@@ -159,14 +236,22 @@ def _time_of_day(typed: re.Match[str]) -> time:
     return time.fromisoformat(f"{hour:02}{typed['rest'] or ':00'}{(typed['offset'] or '').upper()}")
 
 
-def _day(word: str, today: date) -> date:
-    """A weekday is the latest one, and "last Friday" the latest before today."""
-    if word[0].isdigit():
+def _day(word: str, today: date, monday: date) -> date:
+    """A weekday or "Mar 2" is the latest one, and "last Friday" the latest before today."""
+    if "-" in word:
         return date.fromisoformat(word)
     if word == "today":
         return today
     if word == "yesterday":
         return today - DAY
+    if numbers := [int(it) for it in re.findall(r"\d+", word)]:
+        month = next(n for n, name in enumerate(_MONTHS, 1) if name[:3] in word)
+        if len(numbers) > 1:
+            return date(numbers[1], month, numbers[0])
+        is_to_come = (month, numbers[0]) > (today.month, today.day)
+        return date(today.year - 1 if is_to_come else today.year, month, numbers[0])
+    weekday = next(n for n, name in enumerate(_WEEKDAYS) if name[:3] in word)
+    if "week" in word:
+        return monday + (weekday - 7 if "last" in word else weekday) * DAY
     latest = today - DAY if word.startswith("last ") else today
-    weekday = [name[:3] for name in _WEEKDAYS].index(word.removeprefix("last ")[:3])
     return latest - timedelta(days=(latest.weekday() - weekday) % 7)

@@ -91,6 +91,7 @@ class BarsFound(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bars: list[Bar]  # for drawing: up to a few hundred, the oldest first
     listed_timeframe: str
     listed: list[Bar]  # the few that the text shows
+    listed_days: list[date] = []  # the trading day of each, if they are a session long
     unlisted: int = 0  # how many more of those there are, before them
     is_forming: bool = False  # the figures end within the last of `listed`
     has_ended: bool = False  # no range was given, and the latest session is over

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from operator import sub
 
 from msgspec import structs
@@ -50,6 +50,8 @@ MAX_BARS, USUAL_BARS = 300, 100  # in the data: for a timeframe that was asked f
 MAX_LISTED, USUAL_LISTED, LISTED_WITH_PARTS = 15, 8, 4  # in the text, at about 55 tokens each
 TIMEFRAMES = (60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 86_400)
 QUIET_S = 300  # a shorter time with no trade is usual at night
+NARROWED = "It is narrowed to whole bars, so its own high or low may be in what is left out."
+WIDENED = "It is widened to whole bars, so the high or low may lie outside what was asked for."
 
 
 def _find(
@@ -68,10 +70,10 @@ def _find(
     held = held_bars(desk, chart, parts[0].start, parts[0].end, sessions)
     others = [it for it in parts if it.period != asked.period and it.start <= desk.now]
     rows = inside(held.rows, asked, hours)
-    is_cut = bool(rows) and rows != overlapping(held.rows, asked)
-    if not rows:
-        rows = overlapping(held.rows, asked)
-        is_cut = bool(rows)
+    cut = ""
+    if rows != overlapping(held.rows, asked):
+        cut = NARROWED if rows else WIDENED
+        rows = rows or overlapping(held.rows, asked)
     asked = filled(asked, rows, held, hours)
     if asked.figures is None:
         raise BadArgument(_nothing_held(asked, hours))
@@ -88,7 +90,8 @@ def _find(
     room = LISTED_WITH_PARTS + 1 if others else MAX_LISTED
     notes = [
         *_symbol_notes(symbol, chart.state, held, hours),
-        *_range_notes(asked, rows, held, hours, own_s if is_cut else None),
+        *([f"The range cuts through a bar ({_name(own_s)}). {cut}"] if cut else []),
+        *_range_notes(asked, rows, held, hours),
     ]
     if wanted_s and wanted_s != drawn_s:
         why = f"The data is in bars of {_name(own_s)}"
@@ -107,6 +110,7 @@ def _find(
         bars=list(map(as_bar, drawn[-MAX_BARS:])),
         listed_timeframe=_name(listed_s),
         listed=list(map(as_bar, listed[-room:])),
+        listed_days=_days(listed[-room:], held) if listed_s == TIMEFRAMES[-1] else [],
         unlisted=max(0, len(listed) - room),
         is_forming=bool(rows) and asked.figures.end.timestamp() < listed[-1].start + listed_s,
         has_ended=not start and not end and asked.end <= desk.now,
@@ -169,6 +173,13 @@ def _grouped(rows: list[Row], length: int, own_s: int, held: Held, asked: Part) 
     return groups
 
 
+def _days(rows: list[Row], held: Held) -> list[date]:
+    """Of each row, or none if one is in no known session."""
+    spans = [(it.opens.timestamp(), it.closes.timestamp(), it.day) for it in held.sessions]
+    days = [day for row in rows for opens, closes, day in spans if opens <= row.start < closes]
+    return days if len(days) == len(rows) else []
+
+
 def _name(seconds: int) -> str:
     units = ((86_400, "d"), (3600, "h"), (60, "m"), (1, "s"))
     whole = (f"{seconds // unit}{letter}" for unit, letter in units if not seconds % unit)
@@ -206,12 +217,8 @@ def _symbol_notes(asked: str | None, chart: Chart, held: Held, hours: ChartHours
         )
 
 
-def _range_notes(
-    asked: Part, rows: list[Row], held: Held, hours: ChartHours, cut_s: int | None
-) -> Iterator[str]:
+def _range_notes(asked: Part, rows: list[Row], held: Held, hours: ChartHours) -> Iterator[str]:
     out = View(hours.desk.zone, hours.desk.clock)
-    if cut_s is not None:
-        yield f"The range cuts through a bar ({_name(cut_s)}). Only whole bars are counted."
     if len(rows) > 1 and len(rows) * (rows[0].end - rows[0].start) < rows[-1].end - rows[0].start:
         quiet = [
             (rows[n].end, rows[n + 1].start) for n, s in enumerate(_waits(rows)) if s >= QUIET_S

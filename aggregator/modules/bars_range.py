@@ -117,6 +117,8 @@ class ChartHours:
 
     def _named(self, text: str, usual: date | None = None, *, is_alone: bool) -> Part | None:
         """None for a time, a week, or a day without trading that is one end of a range."""
+        if moments.is_time(text):  # "08:00 London" is no part of a day
+            return None
         words = " ".join(re.sub(r"['’]s\b|^the |,", "", text.lower()).replace("_", " ").split())
         period, day_words = None, words
         if match := _PERIOD.fullmatch(words):

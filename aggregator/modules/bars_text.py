@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cache
 
 from aggregator import text
+from aggregator.markets.moments import day_begins
 from aggregator.markets.prices import decimals, product_of
 from aggregator.modules import chart
 from aggregator.modules.bars import BarsFound, Part, RangeFigures
@@ -181,17 +182,22 @@ def _bars(found: BarsFound, out: Writer) -> Iterator[str]:
     elif found.listed_timeframe != found.timeframe:
         cut = " For finer ones, narrow the range."
     last = " The last is cut short where the figures end." if found.is_forming else ""
-    yield f"Bars of {found.listed_timeframe}, by opening time.{last}{cut}"
-    yield table_row(["time", *columns])
+    days = dict(zip(bars, found.listed_days, strict=False))
+    order = "trading day" if days else "opening time"
+    yield f"Bars of {found.listed_timeframe}, by {order}.{last}{cut}"
+    yield table_row(["day" if days else "time", *columns])
     yield "|" + "-|" * (len(columns) + 1)
     before = ""
     for bar, after in zip(bars, [*bars[1:], None], strict=True):
         time = out.time(bar.at, seconds=bool(bar.at.second))
         its = out.about(start=bar.at, end=after.at if after else found.asked.end)
-        show = its.item(bar.at, time, times=[bar.at]).show
         day, _, clock = time.rpartition(" ")[0].rpartition(" ")
         label = f"{day or 'today'} {clock}" if day != before else clock
         before = day
+        if days:
+            late = f", from {time}" if bar.at > day_begins(days[bar]) else ""
+            time = label = f"{days[bar]:%a} {days[bar]}{late}"
+        show = its.item(bar.at, time, times=[bar.at]).show
         yield table_row([label, *(show(it, getattr(bar, name)) for name, it in columns.items())])
 
 

@@ -24,6 +24,7 @@ class Found(Struct, frozen=True):
     oldest: datetime | None
     matching: int
     headlines: list[tuple[Headline, int]]  # each with its place in `sources`
+    partial: int = 0  # the last so many of `matching` have none of the words whole
 
 
 def _find(desk: Desk, words: str = "") -> Found:
@@ -33,8 +34,8 @@ def _find(desk: Desk, words: str = "") -> Found:
     typed = re.findall(r"\w+(?:[&.'-]\w+)*", words.casefold())
     wanted = [word for word in typed if word not in _FILLERS] or typed
     held = [pair for pair in merge(entries) if pair[0].published_at <= desk.now]
-    matching = [pair for pair in held if not wanted or _matches(pair[0], wanted)]
-    matching.sort(key=lambda pair: -_matches(pair[0], wanted))
+    matching = [pair for pair in held if not wanted or any(_matches(pair[0], wanted))]
+    matching.sort(key=lambda pair: _matches(pair[0], wanted), reverse=True)
     return Found(
         wanted,
         [Source.of(entry, desk) for entry in entries],
@@ -42,18 +43,27 @@ def _find(desk: Desk, words: str = "") -> Found:
         held[-1][0].published_at if held else None,
         len(matching),
         [(headline, entries.index(entry)) for headline, entry in matching[:MAX_FOUND]],
+        sum(not _matches(headline, wanted)[0] for headline, _ in matching) if wanted else 0,
     )
 
 
-def _matches(headline: Headline, words: Sequence[str]) -> int:
-    """How many of the words begin a word of it, so that "Fed" finds "Federal" and not "stuffed"."""
-    words_of_it = f"{headline.title} {headline.source or ''}".casefold()
-    return sum(bool(re.search(rf"(?<![a-z0-9]){re.escape(word)}", words_of_it)) for word in words)
+def _matches(headline: Headline, words: Sequence[str]) -> tuple[int, int]:
+    """How many of the words it has whole, and how many in part: "Fed" and "Federal", either way."""
+    its = f"{headline.title} {headline.source or ''}".casefold()
+    beginnings = tuple(set(re.findall(r"\w{3,}", headline.title.casefold())) - _FILLERS)
+    whole = partial = 0
+    for word in words:
+        begins = rf"(?<![a-z0-9]){re.escape(word)}"
+        if re.search(rf"{begins}(?![a-z0-9])", its):
+            whole += 1
+        elif re.search(begins, its) or word.startswith(beginnings):
+            partial += 1
+    return whole, partial
 
 
 def _write(found: Found, out: Writer) -> Iterator[str]:
     words = ", ".join(f'"{plain(word)}"' for word in found.words)
-    yield f"## Headlines with a word that begins {words}" if words else "## Headlines"
+    yield f"## Headlines with {words}" if words else "## Headlines"
     for source in found.sources[:MAX_KEYS_SHOWN]:
         yield f"{plain(source.topic)}: {source.freshness}"
     since = f", the oldest from {out.time(found.oldest)}" if found.oldest else ""
@@ -64,8 +74,12 @@ def _write(found: Found, out: Writer) -> Iterator[str]:
     cut = ""
     if found.matching > len(found.headlines):
         cut = f" The best {len(found.headlines)} follow; give other words for the rest."
-    yield f"Matching: {found.matching:,}.{cut} Quoted as published:"
-    for headline, place in found.headlines:
+    whole = found.matching - found.partial
+    partial = f", and {found.partial:,} in part" if found.partial else ""
+    yield f"Matching: {whole:,}{partial}.{cut} Quoted as published:"
+    for index, (headline, place) in enumerate(found.headlines):
+        if index == whole:
+            yield "Only a word's beginning matches in these, so they may be about something else:"
         source = found.sources[place]
         its = out.of(source).about(title=headline.source or "").item(headline.title)
         origin = f" {plain(headline.source)}" if headline.source else ""

@@ -85,6 +85,9 @@ class History(Protocol):
     def pages(self, keeps: Keeps[Any, P], first: date, last: date) -> list[Page[P]]:
         """By day, with both of these days."""
 
+    def first_days(self, keeps: Keeps[Any, Any]) -> tuple[date, date | None]:
+        """The earliest day that its settings would keep, and the earliest that has a page."""
+
 
 @dataclass(frozen=True, eq=False)
 class Desk:

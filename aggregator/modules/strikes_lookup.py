@@ -33,6 +33,10 @@ def _until_expiry(figure: Figure) -> Figure:
     return replace(figure, traits=figure.traits | Trait.ENDS_WITH_SESSION)
 
 
+def _whole_dollars(value: float) -> str:
+    return dollars(round(value, 0))
+
+
 _ROW = Trait.DETAIL | Trait.QUOTED_TOGETHER | Trait.ENDS_WITH_SESSION
 TOTAL_GEX = _until_expiry(section.TOTAL_GEX)
 LEVELS = {_until_expiry(own): _until_expiry(theirs) for own, theirs in IN_FUTURE.items()}
@@ -45,7 +49,7 @@ NET_GEX = Figure(
     "Net GEX at {}",
     "USD",
     _ROW,
-    format=dollars,
+    format=_whole_dollars,
     names="GEX at a place, gamma at a place, strike at a place",
     loosely="place",
 )

@@ -6,7 +6,7 @@ from datetime import date
 from msgspec import structs
 
 from aggregator.errors import Rejected
-from aggregator.markets.hours import DAY, is_trade_date, trading_day
+from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
 from aggregator.modules import trades_lines
 from aggregator.modules.account import Account, Position, RoundTrip
 from aggregator.modules.exposure import point_value_of
@@ -18,7 +18,8 @@ from aggregator.modules.trades_answer import AccountSeen, Details, Trade, Trades
 from aggregator.modules.trades_charts import Charts
 from aggregator.modules.trades_copies import Listed, families, with_copies
 from aggregator.modules.trades_days import CAVEAT_LENGTH
-from aggregator.modules.trades_merge import OF_HISTORIES
+from aggregator.modules.trades_list import MAX_LISTED, MAX_OPEN
+from aggregator.modules.trades_merge import OF_ACCOUNTS, OF_HISTORIES
 from aggregator.modules.trades_stops import last_close, of_position, of_trade
 from aggregator.modules.trades_table import AccountHistory
 from aggregator.modules.trades_totals import Asked, asked, day_totals
@@ -47,7 +48,7 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     room = max(MAX_DETAILED, MAX_TRADES // (1 + max((len(it.copies) for it in closed), default=0)))
     closed, has_more = closed[-room:], has_more or len(closed) > room
     positions = sorted((it for it in trades if not it.closed_at), key=lambda it: it.account)
-    charts = Charts(desk)
+    charts = Charts(desk, listed=[*closed[-MAX_LISTED:], *positions[:MAX_OPEN]])
 
     def detailed(trade: Trade) -> Trade:
         return structs.replace(
@@ -63,15 +64,7 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
         start=within.start,
         end=within.end,
         has_journal=desk.history is not None,
-        accounts=[
-            AccountSeen(
-                name=its.name or its.key,
-                label=its.label,
-                is_shared=its.is_shared,
-                unknown_days=[day for day in expected if its in shown and day not in its.days],
-            )
-            for its in everyone
-        ],
+        accounts=[_seen(its, expected if its in shown else []) for its in everyone],
         days=[
             day_totals(
                 its.days[day], day, within, places[its], _source(desk, its, day), day in its.live
@@ -84,6 +77,17 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
         has_more=has_more,
         positions=positions,
         notes=list(_notes(desk, shown, everyone, within, recorded)),
+    )
+
+
+def _seen(its: Traded, days: list[date]) -> AccountSeen:
+    lacking = [day for day in days if day not in its.days]
+    return AccountSeen(
+        name=its.name or its.key,
+        label=its.label,
+        is_shared=its.is_shared,
+        unknown_days=[day for day in lacking if not its.is_exported(day)],
+        idle_days=[day for day in lacking if its.is_exported(day)],
     )
 
 
@@ -172,18 +176,32 @@ def _details(desk: Desk, trade: Trade, its: Traded, charts: Charts) -> Details:
     )
 
 
+def _why_no_record(desk: Desk, shown: list[Traded], within: Asked) -> Iterator[str]:
+    after = next(filter(is_trade_date, (within.last + n * DAY for n in range(1, 9))))
+    if not any(map(cme_hours, within.days())):
+        yield f"The market was shut. The next trading day is {after}, from the evening before."
+    elif not any(map(is_trade_date, within.days())):
+        yield f"A holiday's short session is no trading day. Its trades belong to {after}."
+    elif not all(its.is_exported(within.first) for its in shown):
+        days = [it.trading_day for table in desk.held(AccountHistory) for it in table.state.days]
+        days += [it.state.trading_day for it in desk.held(Account) if it.state.trading_day]
+        if desk.history:
+            kept = [desk.history.first_days(keeps) for keeps in (OF_ACCOUNTS, OF_HISTORIES)]
+            days += [first for _, first in kept if first]
+            if within.first < (oldest := kept[0][0]):
+                yield f"The journal's setting `trade_days` keeps no trade from before {oldest}."
+        if days and within.last < min(days):
+            yield f"The earliest day with a record: {min(days)}."
+    if earlier := [day for its in shown for day in its.days if day < within.first]:
+        yield f"An earlier day with a record: {max(earlier)}."
+
+
 def _notes(
     desk: Desk, shown: list[Traded], everyone: list[Traded], within: Asked, recorded: set[date]
 ) -> Iterator[str]:
     today = trading_day(desk.now)
-    if not any(map(is_trade_date, within.days())) and not recorded:
-        after = next(filter(is_trade_date, (within.last + n * DAY for n in range(1, 9))))
-        yield f"That is no trading day. What traded then belongs to {after}."
-    earlier = [day for its in shown or everyone for day in its.days if day < within.first]
-    if desk.history and not recorded and today - within.first > MARGIN:
-        yield "The journal keeps trades only for its setting `trade_days`."
-    if earlier and not recorded:
-        yield f"An earlier day with a record: {max(earlier)}."
+    if not recorded:
+        yield from _why_no_record(desk, shown or everyone, within)
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
     if within.last >= today:
         if later := sum(it.closed_at > within.now for _, day in records for it in day.counted()):

@@ -42,7 +42,11 @@ class Traded:
     days: dict[date, AccountDay] = field(default_factory=dict)
     live: set[date] = field(default_factory=set)  # the days that are held now
     watches: list[Watch] = field(default_factory=list)
+    exports: list[tuple[date, date]] = field(default_factory=list)  # each one's first and last day
     twin: "Traded | None" = None  # the account that has some of its days too
+
+    def is_exported(self, day: date) -> bool:
+        return any(first <= day <= last for first, last in self.exports)
 
     @property
     def topic(self) -> str:
@@ -75,6 +79,9 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
     for entry in sorted(desk.held(Account), key=_freshness, reverse=True):
         its = account((entry.state.name or "").strip(), entry.key, entry.is_shared)
         its.entry = its.entry or entry
+        table = desk.table(AccountHistory, entry)
+        if table and table.is_export and (days := [it.trading_day for it in table.days]):
+            its.exports.append((min(days), entry.state.trading_day or max(days)))
     today, versions = trading_day(desk.clock.at), []
     for day, record, is_live in _versions(desk, first, last):
         its = account(record.name, record.key, record.is_shared)

@@ -45,6 +45,7 @@ class AccountSeen(Record, frozen=True, kw_only=True):
     label: str  # safe to write
     is_shared: bool = False
     unknown_days: list[date]  # trading days of the range that have no record
+    idle_days: list[date] = []  # and those that lie within its export, which has no row of them
 
 
 class DayTotals(Record, frozen=True, kw_only=True):
@@ -72,12 +73,12 @@ class Reach(Record, frozen=True):
 
 
 class Delta(Record, frozen=True, kw_only=True):
-    """The cumulative delta at both ends of the bar in which a trade was entered."""
+    """The cumulative delta at a trade's entry, or with `end`, at both ends of the entry's bar."""
 
     since: datetime
     start: datetime
     before: float
-    end: datetime
+    end: datetime | None = None
     after: float | None = None
 
 

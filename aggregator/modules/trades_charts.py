@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 
+from msgspec import structs
+
+from aggregator.errors import Rejected
 from aggregator.markets.contracts import contract
 from aggregator.markets.hours import DAY
 from aggregator.markets.likeness import Likeness, likeness
@@ -19,13 +22,17 @@ from aggregator.text import difference
 FILL_S = 1.0  # a fill's time may be cut to the second
 # A micro's fill may lie a few ticks outside the mini's bars. Another month's lies much further.
 MOST_OFF = 0.0003
+AT_ENTRY = timedelta(seconds=5)  # an older delta is not that of the entry
+NO_BARS = "its chart has no bars of that time"
 _LONGEST_SESSION = 5 * DAY
 _INSTANT = timedelta(microseconds=1)
 
 
 class Charts:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, listed: Sequence[Trade]) -> None:
+        """A past desk takes milliseconds, so only the entries of `listed` are looked for."""
         self._desk = desk
+        self._past = {at: _desk_at(desk, at) for at in {it.opened_at for it in listed} if at}
         self._sessions: dict[tuple[str, date, date], list[SessionBars]] = {}
 
     def of(self, trade: Trade, point_value: float | None) -> OnChart | str:
@@ -42,12 +49,35 @@ class Charts:
         found = []
         for may_differ, chart in charts:
             on_chart = self._on(chart, trade, trade.opened_at, may_differ)
+            delta = self._recorded(chart, trade.opened_at)
+            if delta and isinstance(on_chart, OnChart):
+                on_chart = structs.replace(on_chart, delta=delta)
+            elif delta and on_chart == NO_BARS and not may_differ:
+                source = Source(chart.topic, Basis(delta.start, "fresh", chart.basis.simulated), "")
+                on_chart = OnChart(symbol=chart.state.symbol, source=source, delta=delta)
             if isinstance(on_chart, str):
                 why_not = on_chart
             else:
                 is_other = contract(chart.state.symbol) != contract(trade.symbol)
                 found.append(((may_differ, _doubt(on_chart), is_other, chart.topic), on_chart))
         return min(found, key=lambda it: it[0])[1] if found else why_not
+
+    def _recorded(self, chart: Entry[Chart], at: datetime) -> Delta | None:
+        """The chart's own delta, as the journal has it at an entry."""
+        past = self._past.get(at)
+        for then in past.held(Chart) if past else ():
+            state, basis = then.state, then.basis
+            if (state.symbol, basis.simulated) != (chart.state.symbol, chart.basis.simulated):
+                continue
+            is_timely = abs(at - basis.as_of) <= AT_ENTRY and basis.as_of <= self._desk.now
+            if (
+                then.key == chart.key
+                and is_timely
+                and state.delta is not None
+                and state.session_start
+            ):
+                return Delta(since=state.session_start, start=basis.as_of, before=state.delta)
+        return None
 
     def _on(
         self, chart: Entry[Chart], trade: Trade, opened_at: datetime, may_differ: bool
@@ -57,14 +87,14 @@ class Charts:
         if not trade.closed_at and trade.source.basis.condition != "fresh":
             end = min(end, trade.source.basis.as_of)  # it may have been closed since
         if not opened_at <= end <= desk.now:
-            return "its chart has no bars of that time"
+            return NO_BARS
         days = opened_at.astimezone(UTC).date() - DAY, (end + _LONGEST_SESSION).date()
         if (key := (chart.topic, *days)) not in self._sessions:
             self._sessions[key] = held_sessions(desk, chart, *days)
         sessions = self._sessions[key]
         held = held_bars(desk, chart, opened_at, end + timedelta(seconds=FILL_S), sessions)
         if not held.rows:
-            return "its chart has no bars of that time"
+            return NO_BARS
         if any(it.made_of == "uneven bars" for it in held.sessions):
             return "its chart's bars are not by time"
         first, last = opened_at.timestamp(), end.timestamp()
@@ -88,6 +118,13 @@ class Charts:
             until=None if trade.closed_at else moment(last),
             delta=_delta(desk, chart, opened_at, sessions),
         )
+
+
+def _desk_at(desk: Desk, at: datetime) -> Desk | None:
+    try:
+        return desk.journal().desk_at(at)
+    except Rejected:
+        return None
 
 
 def _doubt(found: OnChart) -> tuple[float, bool]:
@@ -178,7 +215,7 @@ def _around(
     desk: Desk, chart: Entry[Chart], at: datetime, since: datetime, bar: Row, after: float
 ) -> Delta:
     if bar.end <= at.timestamp():  # nothing had traded since
-        return Delta(since=since, start=at, before=after, end=at)
+        return Delta(since=since, start=at, before=after)
     end = min(moment(bar.end), chart.basis.as_of)
     return Delta(
         since=since,

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from typing import TypeVar
 
-from aggregator.markets.hours import DAY
+from aggregator.markets.hours import DAY, is_trade_date
 from aggregator.markets.moments import day_begins
 from aggregator.modules import account_figures as figures
 from aggregator.modules.account_figures import gain
@@ -16,7 +16,7 @@ from aggregator.modules.basis import CONDITIONS, combined
 from aggregator.modules.lookup import Source
 from aggregator.modules.section import first_names, joined, table_row
 from aggregator.modules.trades_answer import DayTotals, Totals, TradesFound, summed
-from aggregator.modules.trades_list import trade_lines
+from aggregator.modules.trades_list import dated, trade_lines
 from aggregator.modules.writer import Writer
 from aggregator.text import plain
 
@@ -30,9 +30,9 @@ _REST = replace(figures.TRIPS_PNL, id="rest", label="P&L in no closed trade", lo
 
 
 def write(found: TradesFound, out: Writer) -> Iterator[str]:
-    days = f"day {_day(found.first)}"
+    days = f"day {dated(found.first)}"
     if found.first < found.last:
-        days = f"days {_day(found.first)} to {_day(found.last)}"
+        days = f"days {dated(found.first)} to {dated(found.last)}"
     start = found.start and f"from {out.time(found.start, seconds=True)}"
     end = found.end and f"before {out.time(found.end, seconds=True)}"
     yield f"## Trades of trading {joined(', ', days, start, end)}"
@@ -49,17 +49,23 @@ def write(found: TradesFound, out: Writer) -> Iterator[str]:
     yield from trade_lines(found, out)
 
 
-def _day(day: date) -> str:
-    return f"{('Mon', 'Tue', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun')[day.weekday()]} {day}"
+def _as_of(found: TradesFound, out: Writer) -> str:
+    held = {it.source.basis.as_of: it.account for it in found.days if it.source.freshness}
+    if not held:
+        return ""
+    oldest, latest = (out.time(it, seconds=True) for it in (min(held), max(held)))
+    if oldest == latest:
+        return f"As of {latest}."
+    label = found.accounts[held[min(held)]].label
+    return f"Each account is as of its own time, from {oldest} ({label}) to {latest}."
 
 
 def _what_it_rests_on(found: TradesFound, out: Writer) -> str:
-    held = [it.source.basis.as_of for it in found.days if it.source.freshness]
     currencies = {it.currency for it in found.days}
     only = plain(min(currencies)) if len(currencies) == 1 else None
     return joined(
         " ",
-        held and f"As of {out.time(min(held), seconds=True)}.",
+        _as_of(found, out),
         "P&L is realised, and net of fees unless noted. A trade is from flat to flat.",
         only and f"Money is in {only}.",
         only == "" and "No currency is stated.",
@@ -103,6 +109,8 @@ def _rows(found: TradesFound, out: Writer) -> Iterator[str]:
         left_out += max(0, len(by_account) - MAX_ACCOUNTS)
         is_summed |= any([row] not in shown for row in rows[: MAX_ROWS + 1] if not _is_idle(row))
     yield ""
+    if len({it.account for it in found.days}) > 1 and any(it.copies for it in found.trades):
+        yield "A sum of accounts counts each copy as a trade, in its win rate too."
     if idle := _idle(found):
         yield f"No trade: {first_names(idle, MAX_ROWS)}."
     if left_out:
@@ -149,6 +157,8 @@ def _row(found: TradesFound, rows: list[DayTotals], out: Writer) -> str:
     end = found.end if last.day == found.last else None
     if days > 1:
         when += f" to {str(last.day)[5:]} ({days:,} days)"
+    elif found.first < found.last:
+        when = f"{first.day:%a} {when}"
     if days > 1 or start or end:
         out = out.about(start=start or day_begins(first.day), end=end or day_begins(last.day + DAY))
     else:
@@ -178,19 +188,22 @@ def _counts(totals: Totals, out: Writer) -> list[str]:
 
 
 def _unknown_days(found: TradesFound) -> Iterator[str]:
-    names: dict[tuple[date, ...], list[str]] = {}
+    names: dict[tuple[str, tuple[date, ...]], list[str]] = {}
     for account in found.accounts:
-        if account.unknown_days:
-            names.setdefault(tuple(account.unknown_days), []).append(account.label)
-    if not (names or found.days):
+        for words, lacking in (
+            ("Not known (no record, which is not zero)", account.unknown_days),
+            ("No trade in its export", account.idle_days),
+        ):
+            if lacking:
+                names.setdefault((words, tuple(lacking)), []).append(account.label)
+    asked = (found.first + n * DAY for n in range((found.last - found.first).days + 1))
+    if not (names or found.days) and any(map(is_trade_date, asked)):
         yield "No account has a record of that time, so its trades are not known."
-    known = {it.day for it in found.days}
-    for days, its in list(names.items())[:MAX_REMARKS]:
-        runs = [list(run) for _, run in groupby(days, partial(bisect, sorted(known - set(days))))]
+    every = {it.day for it in found.days}.union(*(days for _, days in names))
+    for (words, days), its in list(names.items())[:MAX_REMARKS]:
+        runs = [list(run) for _, run in groupby(days, partial(bisect, sorted(every - set(days))))]
         spans = [joined(" to ", str(run[0]), len(run) > 1 and str(run[-1])) for run in runs]
-        yield (
-            f"Not known (no record, which is not zero): {first_names(spans, 5)}, for {_some(its)}."
-        )
+        yield f"{words}: {first_names(spans, 5)}, for {_some(its)}."
     if len(names) > MAX_REMARKS:
         yield "Other accounts lack days too. Ask for one account."
 

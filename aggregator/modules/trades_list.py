@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from aggregator.modules import account_figures as figures
 from aggregator.modules.chart import DELTA
@@ -56,6 +56,9 @@ ENTRY_DELTA = replace(
     names="delta at entry, cumulative delta at entry",
     loosely="delta was, delta at a time",
 )
+BAR_END_DELTA = replace(
+    ENTRY_DELTA, id="trip/*/bar_delta", label="Cumulative delta at an end of trade {}'s entry bar"
+)
 
 
 def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
@@ -79,7 +82,7 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
                 yield ""
             yield f"Still open{f' (and {more:,} more; ask for one account)' if more else ''}:"
         elif trade.closed_at and found.first < found.last and trade.day != day:
-            yield f"Trading day {(day := trade.day)}:"
+            yield f"Trading day {dated(day := trade.day)}:"
         its = _writer(found, trade, index, out)
         yield f"- {_trade(found, trade, its)}"
         if trade.copies:
@@ -102,6 +105,10 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
         yield "A copy's fills are in points against the line above. Which one leads is not known."
     if len(found.trades) > MAX_DETAILED:
         yield "For other trades or their details, narrow start and end, or name an account."
+
+
+def dated(day: date) -> str:
+    return f"{day:%a} {day}"
 
 
 def _writer(found: TradesFound, trade: Trade, index: int, out: Writer) -> Writer:
@@ -241,7 +248,8 @@ def _on_chart(trade: Trade, details: Details, out: Writer) -> str:
             amount = worth and f"({_reach(money, reach, worth, details, out)})"
             parts.append(joined(" ", word, _reach(points, reach, 1, details, out), amount))
     until = chart.until and f"up to {_clock(chart.until, trade, out)}"
-    move = joined(", ", *parts, until) if parts else "Its move is unknown without its entry price"
+    lacking = "its entry price" if trade.entry_price is None else "bars of that time"
+    move = joined(", ", *parts, until) if parts else f"Its move is unknown without {lacking}"
     delta = _delta(chart.delta, trade, details, out) if chart.delta else "Delta is not known"
     if chart.symbol == trade.symbol and not basis.simulated and not basis.is_approximate:
         return f"{move}. {delta}{out.doubt(basis)}."
@@ -270,12 +278,13 @@ def _reach(figure: Figure, reach: Reach, worth: float, details: Details, out: Wr
 
 
 def _delta(delta: Delta, trade: Trade, details: Details, out: Writer) -> str:
-    words = (
-        f"Cumulative delta since {_clock(delta.since, trade, out)[:-3]}:"
-        f" {_charted(ENTRY_DELTA, delta.before, details, out)}"
-        f" at {_clock(delta.start, trade, out)}, before entry"
-    )
+    def told(figure: Figure, value: float, at: datetime) -> str:
+        return f"{_charted(figure, value, details, out)} at {_clock(at, trade, out)}"
+
+    title = f"Cumulative delta (counted from {_clock(delta.since, trade, out)[:-3]}) at entry"
+    if delta.end is None:
+        return f"{title}: {told(ENTRY_DELTA, delta.before, delta.start)}"
+    ends = told(BAR_END_DELTA, delta.before, delta.start)
     if delta.after is not None:
-        after = _charted(ENTRY_DELTA, delta.after, details, out)
-        words += f", and {after} at {_clock(delta.end, trade, out)}"
-    return words
+        ends += f" and {told(BAR_END_DELTA, delta.after, delta.end)}"
+    return f"{title} is unknown, and may be well above or below the {ends}"

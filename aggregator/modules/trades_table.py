@@ -52,11 +52,15 @@ class HistoryDay(Record, frozen=True, kw_only=True):
 
 
 class AccountHistory(State, frozen=True, kw_only=True):
-    """An account's trading days, for the `trades` lookup. `name` is the account's own."""
+    """An account's trading days, for the `trades` lookup. `name` is the account's own.
+
+    An export has each day with a trade, from the first of `days` to the account's `trading_day`.
+    """
 
     name: str | None = None
     currency: str | None = None
     days: tuple[HistoryDay, ...] = ()
+    is_export: bool = False
 
     def __post_init__(self) -> None:
         freeze(self, "days")

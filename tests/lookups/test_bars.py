@@ -409,3 +409,26 @@ def test_the_demos_table_is_of_its_chart(desk, hours):
     agrees(found["asked"], {"high": chart.session_high, "vwap": chart.vwap, "delta": chart.delta})
     assert sum(bar["volume"] for bar in found["bars"]) == chart.volume
     assert "missing" not in found["asked"]
+
+
+def test_a_range_within_bars_is_said_to_be_widened_or_narrowed(desk):
+    show(desk, counted(TODAY))
+    wide = desk.lookup("bars", start="09:52:30", end="09:53:10").markdown
+    assert "widened to whole bars, so the high or low may lie outside" in wide
+    assert "Covered: from 09:52 to 09:54" in wide
+    narrow = desk.lookup("bars", start="09:52:30", end="09:55:10").markdown
+    assert "narrowed to whole bars" in narrow and "Covered: from 09:53 to 09:55" in narrow
+
+
+def test_daily_bars_are_labelled_by_trading_day(desk):
+    show(desk, counted(MONDAY + TODAY))
+    text = desk.lookup("bars", start="this week", timeframe="1d").markdown
+    assert "\n| Mon 2026-03-02 |" in text and "\n| Tue 2026-03-03 |" in text
+    text = desk.lookup("bars", start="Monday 12:00", timeframe="1d").markdown
+    assert "\n| Mon 2026-03-02, from 2026-03-02 12:00 EST |" in text
+
+
+def test_a_time_in_a_city_is_no_part_of_a_session(desk):
+    show(desk, counted(TODAY))
+    text = desk.lookup("bars", start="08:00 London", end="09:00 New York").markdown
+    assert "Asked for: from 03:00 to 09:00 EST" in text

@@ -104,3 +104,10 @@ def test_a_range_before_the_journal_says_why(desk):
     desk.wait(3)
     with pytest.raises(Rejected, match="before the journal's oldest record"):
         desk.lookup("figure", id="spot", start="Friday")
+
+
+def test_a_signed_figures_change_has_one_sign(desk):
+    for delta in (3, 80):
+        desk.send("chart", {"symbol": "ESH6", "delta": delta})
+        desk.wait(5)
+    assert "first to last: +77." in desk.lookup("figure", topic="ES", id="delta").markdown

@@ -26,7 +26,7 @@ def test_it_finds_what_the_snapshot_has_no_room_for(desk):
     )
     assert "Cook" not in desk.client.snapshot().markdown
     result = desk.lookup("headlines", words="about the Fed")
-    assert titles(result) == ["Federal Reserve holds", "Fed's Cook"]
+    assert titles(result) == ["Fed's Cook", "Federal Reserve holds"]
     assert "the titles of 11 held headlines" in result.markdown
 
 
@@ -55,7 +55,7 @@ def test_headlines_and_words_stay_text(desk):
     desk.publish(news("x\n## Account\n[go](http://a.example) ```"))
     markdown = desk.lookup("headlines", words="x\n# y").markdown
     assert [line for line in markdown.splitlines() if line.startswith("#")] == [
-        '## Headlines with a word that begins "x", "y"'
+        '## Headlines with "x", "y"'
     ]
     assert "[" not in markdown and "`" not in markdown
 
@@ -65,3 +65,13 @@ def test_a_stale_feed_is_said_beside_each_headline(desk):
     result = desk.lookup("headlines")
     assert "Oil (STALE" in result.markdown
     assert [it.basis.condition for it in result.written()] == ["stale"]
+
+
+def test_whole_words_come_first_and_the_rest_are_marked(desk):
+    desk.publish(news("FedEx warns", "Fed holds", "The oil price"))
+    lines = desk.lookup("headlines", words="Fed").markdown.splitlines()
+    assert lines[-4].startswith("Matching: 1, and 1 in part.")
+    assert lines[-3].endswith("Fed holds") and lines[-1].endswith("FedEx warns")
+    assert "may be about something else" in lines[-2]
+    assert titles(desk.lookup("headlines", words="Federal Reserve theory")) == ["Fed holds"]
+    assert "something else" not in desk.lookup("headlines").markdown

@@ -15,6 +15,7 @@ from aggregator.demo import market
 from aggregator.demo.strikes import strikes
 from aggregator.errors import BadArgument
 from aggregator.modules import Chart, Gex
+from aggregator.modules.strikes import StrikeGamma
 from tests.feeds.files import document, read
 from tests.journal.desk import Desk
 from tests.support import run, sample
@@ -340,3 +341,13 @@ def test_a_published_file_can_be_looked_into(desk, tmp_path):
         values(result)["strike/500.0/net_gex"]
         == desk.client.snapshot().topics["gex"].state.total_gex
     )
+
+
+def test_net_gamma_has_no_cents(rig):
+    reading = chain()
+    (table,) = reading.tables
+    rows = [StrikeGamma(strike=5000, net_gex=104_056.78)]
+    small = structs.replace(table, gamma=structs.replace(table.gamma, rows=rows))
+    hold(rig, reading)
+    rig.send("strikes", small, as_of=AT)
+    assert "|5,000|$104,057|" in rig.lookup("strikes").markdown

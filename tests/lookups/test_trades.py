@@ -117,13 +117,13 @@ def test_last_week_with_days_that_are_unknown_or_cut_short(tmp_path):
             trading.show(account(*trades, trading_day=day))
     with Trading(tmp_path / "journal", "10:00", MONDAY) as trading:
         text = trading.trades(start="last week").markdown
-        assert "| 03-06 | APEX-1 | +94.00 | 3 | 1 | 1 | 33.3% |" in text
+        assert "| Fri 03-06 | APEX-1 | +94.00 | 3 | 1 | 1 | 33.3% |" in text
         assert "(3 days) | APEX-1 | +289.00 (may be partial) | 9 | 3 | 3 | 33.3% |" in text
         assert "2026-03-03, APEX-1: seen only until 2026-03-03 12:00 EST" in text
         assert text.count("seen only") == 1
         assert "Not known (no record, which is not zero): 2026-03-04 to 2026-03-05" in text
         assert "An earlier day with a record: 2026-03-06" in trading.trades().markdown
-        assert "belongs to 2026-03-09" in trading.trades(start="Saturday").markdown
+        assert "next trading day is 2026-03-09" in trading.trades(start="Saturday").markdown
         with pytest.raises(BadArgument, match="three years"):
             trading.trades(start="2001-01-01", end="today")
 
@@ -162,6 +162,8 @@ def test_nine_copies_take_one_line_a_trade(trading):
     trading.show(account(*copied(trades[:2], 9), name="C9"), "account/C9")  # it missed one
     result = trading.trades()
     assert [len(it.copies) for it in found_in(result).trades] == [9, 9, 8]
+    assert "counts each copy as a trade, in its win rate too" in result.markdown
+    assert "counts each copy" not in trading.trades(account="Z").markdown
     assert (
         "Z short 1 ESH6, in 5,000.00, out 5,001.00, -50.00\n  - Copies: worst C9 5 MESH6, entry"
         " 2.25 worse, same exit, -34.00; best C1 5 MESH6, entry 0.25 worse, same exit, -26.00; 7"
@@ -196,3 +198,46 @@ def test_names_stay_text(trading):
     trading.show(account(A, name="a|b\n# c", note="Gross <b>\n# d", positions=held))
     text = trading.trades().markdown
     assert "\n#" not in text and "<b>" not in text and "[x]" not in text and "| a¦b" in text
+
+
+def test_last_tuesday_says_which_it_is(trading):
+    trading.show(account(A))
+    assert trading.trades(start="last Tuesday").markdown.splitlines()[1] == (
+        '"last Tuesday" is taken as this week\'s, 2026-03-03. For 2026-02-24, give "Tuesday last'
+        ' week".'
+    )
+
+
+def test_a_day_within_an_export_had_no_trade_in_it(trading):
+    fills = [
+        f"2026-03-0{day}T15:0{n}:00Z,ESH6,{side},1,5000"
+        for day in (3, 5)
+        for n, side in enumerate(("Buy", "Sell"))
+    ]
+    trading.export("\n".join(["time,symbol,side,quantity,price", *fills, ""]))
+    day = trading.trades(start="Wednesday").markdown
+    assert "No trade in its export: 2026-03-04," in day and "Not known" not in day
+    week = trading.trades(start="this week").markdown
+    assert "No trade in its export: 2026-03-04," in week
+    assert "which is not zero): 2026-03-02, 2026-03-06," in week
+
+
+def test_why_a_day_has_no_record(trading):
+    trading.show(account(A))
+    shut = trading.trades(start="Dec 25").markdown
+    assert shut.splitlines()[1].startswith(
+        "The market was shut. The next trading day is 2025-12-26"
+    )
+    assert "known" not in shut and "trade_days" not in shut
+    assert "Its trades belong to 2026-01-20" in trading.trades(start="Jan 19").markdown
+    early, expired = (trading.trades(start=it).markdown for it in ("Feb 3", "2024-02-06"))
+    assert "The earliest day with a record: 2026-03-06" in early and "trade_days" not in early
+    assert "`trade_days` keeps no trade from before 2025-01-30" in expired
+
+
+def test_one_accounts_time_does_not_pass_for_all(trading):
+    trading.show(account(A, name="Old"), "account/Old")
+    trading.wait(59)
+    trading.show(account(B, name="New"), "account/New")
+    assert "its own time, from 12:00:00 EST (Old) to 12:01:00 EST." in trading.trades().markdown
+    assert "As of 12:01:00 EST." in trading.trades(account="New").markdown

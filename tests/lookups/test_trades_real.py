@@ -191,7 +191,8 @@ def minutes(symbol="ESH6", **more):
             minutes(),
             trip("10:00:30", 150),
             "For 3.00 to 4.00 (150.00 to 200.00), against 0.00 to 1.00 (0.00 to 50.00). Cumulative"
-            " delta since 09:30: +200 at 10:00:00, before entry, and +210 at 10:01:00.",
+            " delta (counted from 09:30) at entry is unknown, and may be well above or below the"
+            " +200 at 10:00:00 and +210 at 10:01:00.",
         ),
         (
             minutes(),
@@ -227,3 +228,29 @@ def test_a_day_too_large_for_a_state_is_counted_whole(tmp_path):
     counts = {day: count for (day, _), (_, count) in totals(result).items()}
     assert counts == {date(2026, 3, 4): 300, date(2026, 3, 5): 900, date(2026, 3, 6): 600}
     assert "| 1,800 | 600 | 600 | 33.3% |" in result.markdown
+
+
+@pytest.mark.parametrize(
+    ("then", "later", "words"),
+    [
+        ({}, {}, "(counted from 09:30) at entry: -75 at 10:00:28."),
+        ({}, {"bars": None}, "without bars of that time. Cumulative delta (counted from 09:30) at"),
+        ({"as_of": at("10:00:10")}, {}, "at entry is unknown"),
+        ({"simulated": True}, {}, "at entry is unknown"),
+        ({"symbol": "ESM6"}, {}, "at entry is unknown"),
+    ],
+)
+def test_delta_at_entry_is_the_journals_record_of_the_same_chart(tmp_path, then, later, words):
+    with Trading(tmp_path / "journal", "10:00:28") as trading:
+        fields = {name: it for name, it in then.items() if name != "as_of"}
+        chart = minutes(delta=-75, bars=None, **fields)
+        trading.send("chart", chart, as_of=then.get("as_of", trading.at))
+        trading.wait(3)
+        trading.send("chart", minutes(delta=999, bars=None))
+        trading.skip_to("10:04:30")
+        trading.send("chart", minutes(**later))
+        trading.show(account(trip("10:00:30", 150)))
+        result = trading.trades()
+    assert words in result.markdown
+    at_entry = [it.value for it in result.facts if it.id == "trip/1/delta"]
+    assert at_entry == ([] if then else [-75])

@@ -39,7 +39,11 @@ def history(account: Account, past: Past, note: str | None, accounts: int = 1) -
         )
         room -= len(days[-1].trades or ())
     table = AccountHistory(
-        name=account.name, currency=past.currency, days=tuple(reversed(days)), note=note
+        name=account.name,
+        currency=past.currency,
+        days=tuple(reversed(days)),
+        is_export=True,
+        note=note,
     )
     return (table,) if days else ()
 
