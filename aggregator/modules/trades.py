@@ -87,7 +87,7 @@ def _seen(its: Traded, days: list[date]) -> AccountSeen:
         label=its.label,
         is_shared=its.is_shared,
         unknown_days=[day for day in lacking if not its.is_exported(day)],
-        idle_days=[day for day in lacking if its.is_exported(day)],
+        idle_days=tuple(day for day in lacking if its.is_exported(day)),
     )
 
 

@@ -45,7 +45,7 @@ class AccountSeen(Record, frozen=True, kw_only=True):
     label: str  # safe to write
     is_shared: bool = False
     unknown_days: list[date]  # trading days of the range that have no record
-    idle_days: list[date] = []  # and those that lie within its export, which has no row of them
+    idle_days: tuple[date, ...] = ()  # and those within its export, which has no row of them
 
 
 class DayTotals(Record, frozen=True, kw_only=True):

@@ -349,5 +349,5 @@ def test_net_gamma_has_no_cents(rig):
     rows = [StrikeGamma(strike=5000, net_gex=104_056.78)]
     small = structs.replace(table, gamma=structs.replace(table.gamma, rows=rows))
     hold(rig, reading)
-    rig.send("strikes", small, as_of=AT)
+    rig.send("strikes", small, as_of=AT, source="feed")
     assert "|5,000|$104,057|" in rig.lookup("strikes").markdown
