@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
-from aggregator.demo.chart import chart, price, symbol
+from aggregator.demo.chart import bars, chart, price, symbol
 from aggregator.demo.strikes import strikes
 from aggregator.markets.hours import trading_day
 from aggregator.modules import (
@@ -180,9 +180,12 @@ def simulate(module: str, updates: str) -> None:
         tabled = None
         while True:
             now = datetime.now(UTC)
-            if module == "gex" and (minute := now.replace(second=0, microsecond=0)) != tabled:
-                bus.publish(strikes(gex(minute), minute))
+            if (minute := now.replace(second=0, microsecond=0)) != tabled:
                 tabled = minute
+                if module == "chart":
+                    bus.publish(bars(now))
+                elif module == "gex":
+                    bus.publish(strikes(gex(minute), minute))
             bus.publish(SIMULATED[module](now))
             if module == "account":
                 for key, state in flat_accounts(now).items():

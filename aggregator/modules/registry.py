@@ -8,6 +8,7 @@ from typing import Any
 from aggregator.errors import AggregatorError, InvalidState
 from aggregator.modules import (
     accounts,
+    bars_lookup,
     calendar,
     chart,
     flow,
@@ -22,6 +23,7 @@ from aggregator.modules.module import Module
 ENTRY_POINTS = "aggregator.modules"
 BUILT_IN: tuple[Module[Any], ...] = (
     chart.MODULE,
+    bars_lookup.MODULE,
     gex.MODULE,
     flow.MODULE,
     accounts.MODULE,

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from aggregator.chat.threads import Exchange
+from aggregator.chat.threads import Call, Exchange
 from aggregator.chat.web.answers import answer_tree
 from aggregator.chat.web.marks import Snapshots
 from aggregator.chat.web.requests import failure_view
@@ -24,7 +24,9 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
         "id": exchange.id,
         "status": "streaming" if streaming else reply.status,
         "elsewhere": elsewhere,
-        "answer": answer_tree(reply.text, None if streaming else reply.context, snapshots),
+        "answer": answer_tree(
+            reply.text, None if streaming else reply.context, snapshots, reply.lookups
+        ),
         "error": failure["error"] if failure else reply.error,
         "failure": failure,
         "not_sent": reply.not_sent,
@@ -34,4 +36,14 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
         "now": datetime.now(UTC),
         "context": reply.context,
         "usage": reply.usage,
+        "lookups": [_call_view(call) for call in reply.lookups],
+    }
+
+
+def _call_view(call: Call) -> View:
+    return {
+        "name": call.name,
+        "arguments": call.arguments,
+        "markdown": call.result.markdown if call.result else None,
+        "error": call.error,
     }
