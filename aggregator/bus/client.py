@@ -1,6 +1,7 @@
 """Asks the aggregator for snapshots."""
 
 import math
+import copy
 import os
 import time
 from collections.abc import Iterable
@@ -94,6 +95,13 @@ class BaseClient:
         self._idle: list[RequestConnection] = []
         self._pid = os.getpid()
         self._closed = False
+        self._is_quiet = False
+
+    def quietly(self) -> Self:
+        """Another client like this one, whose requests are not logged. Close it too."""
+        other = copy.copy(self)
+        other._idle, other._is_quiet = [], True
+        return other
 
     def close(self) -> None:
         self._closed = True
@@ -109,7 +117,7 @@ class BaseClient:
         at: datetime | None = None,
         since: datetime | None = None,
     ) -> bytes:
-        request = Request(op=op, detail=None if detail == "full" else detail)
+        request = Request(op=op, detail=None if detail == "full" else detail, quiet=self._is_quiet)
         request.at, request.since = zoned(at), zoned(since)
         if only is not None:
             request.only = [only] if isinstance(only, str) else list(only)
@@ -121,10 +129,13 @@ class BaseClient:
             request.timeout_s = min(self._timeout_s * 0.9, MAX_WAIT_S)
         return _encode(request)
 
-    @staticmethod
-    def _lookup_request(name: str, until: datetime | None, arguments: dict[str, Any]) -> bytes:
+    def _lookup_request(
+        self, name: str, until: datetime | None, arguments: dict[str, Any]
+    ) -> bytes:
+        request = Request(op="lookup", name=name, arguments=arguments, quiet=self._is_quiet)
         try:
-            return _encode(Request(op="lookup", name=name, arguments=arguments, until=zoned(until)))
+            request.until = zoned(until)
+            return _encode(request)
         except (TypeError, ValueError) as error:
             raise BadArgument(f"A lookup's arguments are text, numbers or times: {error}") from None
 

@@ -31,10 +31,10 @@ async def recall(
             found = await asyncio.wrap_future(ask(request))
     except BadArgument as error:
         mistake = str(error)
-        return lambda: responder.fail(address, request.id, "bad_request", mistake)
+        return lambda: responder.declined(address, request, "bad_request", mistake)
     except AggregatorError as error:
         reason = str(error)
-        return lambda: responder.fail(address, request.id, "rejected", reason)
+        return lambda: responder.declined(address, request, "rejected", reason)
     except TimeoutError:
         return lambda: responder.fail(address, request.id, "timeout", _too_slow(request))
     return lambda: responder.recalled(address, request, found)

@@ -123,7 +123,8 @@ class Responder:
     def recalled(self, address: Address, request: Request, found: Snapshot | LookupData) -> Answer:
         """The answer to a request that was deferred."""
         if isinstance(found, LookupData):
-            self._report("info", "lookup.served", name=found.name)
+            if not request.quiet:
+                self._report("info", "lookup.served", name=found.name)
             return Answer(address, _encode(Reply(True, request.id, lookup=found)))
         reply = Reply[Raw](True, request.id, at=request.at, since=request.since)
         reply.snapshot = Raw(found.to_json())  # type: ignore[assignment]
@@ -152,7 +153,7 @@ class Responder:
                 return Answer(address, b"", deferred=request)
             snapshot, sections = self._composer.take(now, request.only, request.detail)
             reply = _encode(Reply(True, request.id, snapshot))
-            return Answer(address, reply, snapshot.id, sections)
+            return Answer(address, reply, None if request.quiet else snapshot.id, sections)
         if request.op == "lookup":
             return Answer(address, b"", deferred=request)
         if request.op == "topics":
@@ -163,6 +164,12 @@ class Responder:
 
     def refuse(self, address: Address, frames: Sequence[bytes], message: str) -> Answer:
         return self.fail(address, _id_of(frames), "rejected", message)
+
+    def declined(self, address: Address, request: Request, code: ErrorCode, message: str) -> Answer:
+        """For a request that was deferred. To a display, "no bars are held" is an answer."""
+        if request.quiet:
+            return Answer(address, _encode(Reply(False, request.id, error=Failure(code, message))))
+        return self.fail(address, request.id, code, message)
 
     def fail(self, address: Address, request_id: object, code: ErrorCode, message: str) -> Answer:
         self._failed += 1

@@ -108,9 +108,9 @@ def view_of(snapshot: Snapshot) -> View:
     return View(snapshot.zone(), Clock(snapshot.taken_at, snapshot.taken_at.timestamp(), 0.0))
 
 
-def written(snapshot: Snapshot, as_shown: Detail | None = None) -> list[Written]:
-    """Every figure that the sections write, known or not. By default they have unlimited room."""
-    modules, view = modules_of(snapshot), view_of(snapshot)
+def entries_of(snapshot: Snapshot) -> dict[str, list[Entry[Any]]]:
+    """By module, as its section gets them."""
+    modules = modules_of(snapshot)
     entries: dict[str, list[Entry[Any]]] = {}
     for name, it in sorted(snapshot.topics.items(), key=lambda pair: pair[1].age_s):
         module, _, key = name.partition("/")
@@ -120,6 +120,12 @@ def written(snapshot: Snapshot, as_shown: Detail | None = None) -> list[Written]
             entries.setdefault(module, []).append(
                 Entry(name, key, it.state, basis, it.stale, it.shared)
             )
+    return entries
+
+
+def written(snapshot: Snapshot, as_shown: Detail | None = None) -> list[Written]:
+    """Every figure that the sections write, known or not. By default they have unlimited room."""
+    modules, view, entries = modules_of(snapshot), view_of(snapshot), entries_of(snapshot)
     by_type = {modules[name].state_type: its for name, its in entries.items()}
     found = [
         it

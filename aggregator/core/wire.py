@@ -61,6 +61,7 @@ class Request(Struct, kw_only=True, omit_defaults=True):
     name: str | None = None  # of a lookup
     arguments: dict[str, Any] | None = None
     until: Time | None = None  # what the lookup takes for now: the moment of the asker's snapshot
+    quiet: bool = False  # of a display that polls: its snapshots and lookups are not logged
 
 
 class TopicData(Struct, Generic[T], frozen=True, gc=False, omit_defaults=True):

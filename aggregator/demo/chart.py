@@ -8,7 +8,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from aggregator.markets.hours import DAY, NEW_YORK, STOCKS_OPEN
+from msgspec import structs
+
+from aggregator.markets.hours import DAY, NEW_YORK, STOCKS_OPEN, closes_at
+from aggregator.markets.venues import CME
 from aggregator.modules import Bar, Chart, Footprint, OpeningRange, PriceVolume, Print, Shape, Step
 from aggregator.modules.bars_table import Bars, Row, SessionBars, columns
 from aggregator.modules.chart import MAX_BARS
@@ -52,6 +55,7 @@ def chart(now: datetime) -> Chart:
     minutes = (
         _between(tape, at, at + 60) for at in range(second // 60 * 60 - EARLY_S, second + 1, 60)
     )
+    val, vah = _value_area(tape)
     return Chart(
         symbol=symbol(now),
         timeframe="5m",
@@ -64,6 +68,8 @@ def chart(now: datetime) -> Chart:
         volume=session.volume,
         delta=session.delta,
         poc=shape.path[-1].poc if shape.path else None,
+        vah=vah,
+        val=val,
         levels={"Prior day high": 5352.5, "Prior day low": 5301.25},
         prior_day_hours="whole",
         bars=tuple(_bar(_between(tape, start, start + BAR_S)) for start in starts[-MAX_BARS:]),
@@ -88,9 +94,42 @@ def bars(now: datetime) -> Bars:
     return Bars(symbol=symbol(now), sessions=(session,), simulated=True)
 
 
+def with_prior_day(table: Bars) -> Bars:
+    """So that there is an earlier day to review."""
+    prior = _ended_session(CME.day_before(table.sessions[0].day))
+    return structs.replace(table, sessions=(prior, *table.sessions))
+
+
+@functools.lru_cache(1)
+def _ended_session(day: date) -> SessionBars:
+    cash_open = int(datetime.combine(day, STOCKS_OPEN, NEW_YORK).timestamp())
+    opens, closes = _time(cash_open - EARLY_S), closes_at(day)
+    starts = range(cash_open - EARLY_S, int(closes.timestamp()), 60)
+    tape = _tape(cash_open, starts.stop - 1)
+    rows = [_row(_between(tape, start, start + 60)) for start in starts]
+    return SessionBars(
+        day=day, opens=opens, closes=closes, covered=((opens, closes),), **columns(rows, opens)
+    )
+
+
 def _tape(cash_open: int, second: int) -> list[_Trade]:
     starts = range(cash_open - EARLY_S, second + 1, BAR_S)
     return [trade for start in starts for trade in _trades(start) if trade.second <= second]
+
+
+def _value_area(tape: list[_Trade]) -> tuple[float, float]:
+    """From the busiest price outwards, to 70% of the volume. The feeds' own needs an extra."""
+    volumes: Counter[float] = Counter()
+    for trade in tape:
+        volumes[trade.price] += trade.size
+    low = high = volumes.most_common(1)[0][0]
+    left = 0.7 * volumes.total() - volumes[low]
+    while left > 0:
+        below = max((it for it in volumes if it < low), default=None)
+        above = min((it for it in volumes if it > high), default=None)
+        added = max(filter(None, (above, below)), key=volumes.__getitem__)
+        low, high, left = min(low, added), max(high, added), left - volumes[added]
+    return low, high
 
 
 def _row(trades: list[_Trade]) -> Row:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
-from aggregator.demo.chart import bars, chart, price, symbol
+from aggregator.demo.chart import bars, chart, price, symbol, with_prior_day
 from aggregator.demo.strikes import strikes
 from aggregator.markets.hours import closes_at, trading_day
 from aggregator.markets.venues import CME
@@ -224,7 +224,7 @@ def simulate(module: str, updates: str) -> None:
             if (minute := now.replace(second=0, microsecond=0)) != tabled:
                 tabled = minute
                 if module == "chart":
-                    bus.publish(bars(now))
+                    bus.publish(with_prior_day(bars(now)))
                 elif module == "gex":
                     bus.publish(strikes(gex(minute), minute))
             if module != "account":

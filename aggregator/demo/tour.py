@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import subprocess
+import tempfile
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
+from pathlib import Path
 
 from aggregator.bus.async_client import AsyncSnapshotClient
 from aggregator.bus.server import Aggregator
@@ -18,10 +20,12 @@ PATIENCE_S = 60
 
 
 @contextlib.asynccontextmanager
-async def own_desk() -> AsyncIterator[tuple[Aggregator, AsyncSnapshotClient]]:
+async def own_desk(
+    journal: Path | None = None,
+) -> AsyncIterator[tuple[Aggregator, AsyncSnapshotClient]]:
     """Its own ports and no keys, whatever the environment says: it must never feed a real desk."""
     async with (
-        Aggregator(FREE_PORT, FREE_PORT, key_file="") as aggregator,
+        Aggregator(FREE_PORT, FREE_PORT, key_file="", journal=journal) as aggregator,
         AsyncSnapshotClient(aggregator.snapshots, timeout_s=PATIENCE_S, key_file="") as client,
     ):
         yield aggregator, client
@@ -30,7 +34,9 @@ async def own_desk() -> AsyncIterator[tuple[Aggregator, AsyncSnapshotClient]]:
 @contextlib.asynccontextmanager
 async def tour(show: Callable[[str], None]) -> AsyncIterator[Aggregator]:
     """Gives the tour, then keeps the simulated desk running for the length of the block."""
-    async with own_desk() as (aggregator, client), contextlib.AsyncExitStack() as stack:
+    async with contextlib.AsyncExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        aggregator, client = await stack.enter_async_context(own_desk(Path(folder, "journal")))
 
         def start(module: str) -> subprocess.Popen[bytes]:
             return stack.enter_context(child_process(simulate, module, aggregator.updates))

@@ -109,6 +109,14 @@ def _hidden_major(upcoming: list[_Listed]) -> list[_Listed]:
     return [listed for listed in major if listed not in upcoming[:MAX_UPCOMING]]
 
 
+def next_events(
+    entries: Sequence[Entry[Calendar]], out: Writer
+) -> list[tuple[Event, Entry[Calendar]]]:
+    """Those that the section lists as still to come."""
+    upcoming, _ = _upcoming_and_released(_merge(entries, out), out)
+    return [(it.event, it.entry) for it in upcoming[:MAX_UPCOMING] + _hidden_major(upcoming)]
+
+
 def _write(entries: Sequence[Entry[Calendar]], out: Writer) -> Iterator[Line]:
     events = _merge(entries, out)
     if not events:

@@ -23,8 +23,6 @@ from aggregator.chat.web.replies import Replies
 from aggregator.chat.web.requests import Handlers, as_json, failure_view, number, thread_name, until
 from aggregator.chat.web.setup import Setup
 from aggregator.chat.web.views import View, question_view, reply_view
-from aggregator.core.condition import conditions, worst
-from aggregator.errors import AggregatorError
 
 REDRAW_S = 0.08
 LOOK_AGAIN_S = 0.4  # at a reply that another process is writing, or that is not yet stored
@@ -66,7 +64,6 @@ class Api:
     def routes(self) -> list[Route]:
         handlers: Handlers = {
             **self._setup.handlers(self.replies.closing),
-            ("GET", "status"): self._status,
             ("POST", "context"): until(self.replies.closing, self._context),
             ("GET", "threads"): self._summaries,
             ("GET", "exchanges"): self._exchanges,
@@ -81,21 +78,6 @@ class Api:
             Route(f"/api/{path}", as_json(handler), methods=[method])
             for (method, path), handler in handlers.items()
         ]
-
-    async def _status(self, request: Request) -> object:
-        try:
-            status = await self._assistant.client.status()
-        except AggregatorError as failure:
-            return {"error": str(failure), "modules": []}
-        modules = []
-        for name, heading in status.modules.items():
-            own = conditions(status, name).values()
-            reasons = (each.problem.text if each.problem else each.rejection for each in own)
-            reason = next(filter(None, reasons), None)
-            modules.append(
-                {"name": name, "heading": heading, "state": worst(own), "reason": reason}
-            )
-        return {"error": None, "modules": modules}
 
     async def _context(self, request: Request) -> object:
         draft = msgspec.json.decode(await request.body(), type=_Draft)

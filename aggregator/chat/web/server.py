@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from aggregator.chat.assistant import Assistant
+from aggregator.chat.web.desk.routes import DeskApi
 from aggregator.chat.web.guard import Guard
 from aggregator.chat.web.port import listen
 from aggregator.chat.web.routes import Api
@@ -58,9 +59,10 @@ async def chat_page(
     port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may call it plain text
     api = Api(assistant, Setup(settings_folder, banner, no_tools))
+    desk = DeskApi(assistant.client.quietly(), api.replies.closing)
     files = StaticFiles(directory=Path(__file__).with_name("page"), html=True)
     config = uvicorn.Config(
-        Guard(Starlette(routes=[*api.routes(), Mount("/", files)]), port, token),
+        Guard(Starlette(routes=[*api.routes(), *desk.routes(), Mount("/", files)]), port, token),
         http=_Connection,
         backlog=ACCEPTED_AT_ONCE,
         lifespan="off",
@@ -78,3 +80,4 @@ async def chat_page(
         server.should_exit = True
         await api.replies.close()
         await serving
+        await desk.close()

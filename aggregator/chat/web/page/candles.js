@@ -39,18 +39,18 @@ function timeAxis(sheet, labels, x, top) {
 
 // `candles` are of { open, high, low, close, label }, the oldest first. Beside what a frame needs,
 // it gives `x` of a candle's index and `y` of a price, with which to draw more on the same sheet.
-export function drawCandles(sheet, { candles, levels = [] }) {
+export function drawCandles(sheet, { candles, levels = [], tall = HEIGHT, room = sheet.width * 0.36 }) {
   const [low, high] = extremes(candles);
   const ends = [...new Set([low, high])].filter((end) => !levels.some((level) => level.price === end.price));
-  const names = legend(sheet, [...levels, ...ends], sheet.width * 0.36);
+  const names = legend(sheet, [...levels, ...ends], room);
   const plot = sheet.atLeast(names.width + 2 * LEAST_PLOT) - names.width;
 
   const outside = levels.map(({ price }) => price).filter((price) => price < low.price || price > high.price);
-  const longest = Math.max(FAR_GAP, HEIGHT / Math.max(2, outside.length));
+  const longest = Math.max(FAR_GAP, tall / Math.max(2, outside.length));
   const gap = (pixels, upper, lower) =>
     pixels <= longest || (upper === high.price && lower === low.price) ? pixels : FAR_GAP;
-  const { y, bottom, breaks } = priceAxis([low.price, high.price, ...outside], HEIGHT / (high.price - low.price), gap,
-    MARGIN, Math.max(HEIGHT, names.height - MARGIN));
+  const { y, bottom, breaks } = priceAxis([low.price, high.price, ...outside], tall / (high.price - low.price), gap,
+    MARGIN, Math.max(tall, names.height - MARGIN));
   const height = bottom + MARGIN;
 
   const labels = candles.map(({ label }) => wrap(label, Math.max(plot / candles.length - 12, 72), LEAST_NAME));

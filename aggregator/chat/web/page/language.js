@@ -1,4 +1,6 @@
-const translations = await (await fetch("translations.json")).json();
+const load = async (file) => (await fetch(file)).json();
+const [translations, desk] = await Promise.all(["translations.json", "desk.json"].map(load));
+for (const code in desk) Object.assign(translations[code], desk[code]);
 
 export const languages = Object.entries(translations).map(([code, texts]) => [code, texts.name]);
 export let language = "en";
@@ -11,6 +13,9 @@ export const t = (key, values = {}) => fill(translations[language][key], values)
 
 // A module from another package keeps its own heading.
 export const moduleName = (heading) => translations[language][`module ${heading}`] ?? heading;
+
+// So does its kind of attention keep its own summary.
+export const kindName = ({ kind, summary }) => translations[language][`kind ${kind}`] ?? summary;
 
 // Latin digits in every language, as in the snapshot.
 export const count = (number) => number.toLocaleString(language, { numberingSystem: "latn" });

@@ -14,8 +14,17 @@ const PATIENCE_MS = 4000; // a server that hangs must not leave old data looking
 
 const poll = (method, path, body) => call(method, path, { body, signal: AbortSignal.timeout(PATIENCE_MS) });
 
-const chip = (name, state, title) =>
-  html("li", { class: state, title }, html("bdi", {}, name), " ", html("b", {}, t(state)));
+const MAX_NAMED = 3;
+
+// Which accounts or charts it is. Each has the chip's condition, unless it gives its own.
+function named(troubled, worst) {
+  const names = troubled.slice(0, MAX_NAMED).map(({ name, state }, index) =>
+    [index ? ", " : " · ", html("bdi", {}, name), state !== worst && ` (${t(state)})`]);
+  return [names, troubled.length > MAX_NAMED && ` +${troubled.length - MAX_NAMED}`];
+}
+
+const chip = (name, state, title, troubled = []) =>
+  html("li", { class: state, title }, html("bdi", {}, name), " ", html("b", {}, t(state)), named(troubled, state));
 
 export async function refreshStrip() {
   const chips = await poll("GET", "status").then(
@@ -24,7 +33,7 @@ export async function refreshStrip() {
         ? [chip(t("aggregator"), "unreachable", error), html("li", { class: "hint" }, t("startIt"))]
         : [
             chip(t("aggregator"), "reachable"),
-            ...modules.map((m) => chip(moduleName(m.heading), m.state, m.reason)),
+            ...modules.map((m) => chip(moduleName(m.heading), m.state, m.reason, m.troubled)),
           ],
     (error) => [html("li", { class: "unreachable" }, error.message)],
   );

@@ -1,6 +1,7 @@
 // Starts the page, and wires the controls that belong to all of it.
 
 import "./composer.js";
+import { startDesk } from "./desk.js";
 import { showDestination } from "./destination.js";
 import { $, html } from "./dom.js";
 import { action, persist } from "./failures.js";
@@ -71,6 +72,7 @@ await new Promise((tried) => persist(async (recovered) => {
   }
 }));
 watch();
+startDesk();
 document.body.hidden = false; // only now does every control work
 showEnd();
 $("question").focus();

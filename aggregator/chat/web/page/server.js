@@ -46,13 +46,15 @@ export const call = async (...details) => (await request(...details)).json().cat
 
 export const screenshotFile = async (id) => (await request("GET", "screenshot", { id })).blob().catch(lost);
 
-export async function* replyUpdates(name, signal) {
-  const response = await request("GET", "reply", { name, signal });
+export const replyUpdates = (name, signal) => updates("reply", { name, signal });
+
+export async function* updates(path, query) {
+  const response = await request("GET", path, query);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let pending = "";
   for (let chunk; !(chunk = await reader.read().catch(lost)).done; ) {
     const lines = (pending + chunk.value).split("\n");
     pending = lines.pop();
-    if (lines.length) yield JSON.parse(lines.at(-1)); // each line is the whole reply so far
+    if (lines.length) yield JSON.parse(lines.at(-1)); // each line is the whole state
   }
 }

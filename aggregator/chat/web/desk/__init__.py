@@ -1,0 +1,1 @@
+"""The desk view: a snapshot and its lookups, as the page draws them."""

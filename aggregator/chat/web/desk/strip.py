@@ -1,0 +1,58 @@
+"""The status strip: each module's condition, and which of its topics are in trouble."""
+
+import contextlib
+from datetime import datetime
+
+from aggregator.bus.async_client import AsyncSnapshotClient
+from aggregator.chat.web.desk.reading import View
+from aggregator.core.condition import conditions, worst
+from aggregator.core.wire import Status
+from aggregator.errors import AggregatorError
+from aggregator.modules.basis import badness
+
+NAMED_BY = {"account": "name", "chart": "symbol"}  # the field, for the topic that has no key
+
+
+class Strip:
+    def __init__(self, client: AsyncSnapshotClient) -> None:
+        self._client = client
+        self._names: dict[str, tuple[datetime, str]] = {}  # each with its state's time
+
+    async def view(self) -> View:
+        try:
+            status = await self._client.status()
+        except AggregatorError as failure:
+            return {"error": str(failure), "modules": []}
+        modules = []
+        for module, heading in status.modules.items():
+            own = conditions(status, module)
+            by_badness = sorted(own.items(), key=lambda it: badness(it[1].verdict))
+            reasons = (it.problem.text if it.problem else it.rejection for _, it in by_badness)
+            troubled = [
+                {"name": name, "state": it.verdict}
+                for topic, it in by_badness
+                if it.verdict not in ("fresh", "blank")
+                and (name := await self._name(topic, status))
+            ]
+            modules.append(
+                {
+                    "name": module,
+                    "heading": heading,
+                    "state": worst(own.values()),
+                    "reason": next(filter(None, reasons), None),
+                    "troubled": troubled,
+                }
+            )
+        return {"error": None, "modules": modules}
+
+    async def _name(self, topic: str, status: Status) -> str:
+        if topic not in NAMED_BY or topic not in status.topics:
+            return topic.partition("/")[2]
+        as_of, name = self._names.get(topic, (None, ""))
+        if as_of != status.topics[topic].as_of:
+            name = ""
+            with contextlib.suppress(AggregatorError, KeyError):
+                held = (await self._client.snapshot(only=[topic])).topics[topic]
+                name = getattr(held.state, NAMED_BY[topic]) or ""
+                self._names[topic] = held.as_of, name
+        return name

@@ -1,0 +1,118 @@
+// What needs attention, and every account.
+
+import {
+  askButton, clock, dotted, failing, figure, heading, isDoubted, ltr, money, notes, number, price, question, remark,
+  side, signed, size, stamp, tag, when,
+} from "./desk-words.js";
+import { html, svg } from "./dom.js";
+import { kindName, t } from "./language.js";
+
+const GRAVE = /^(limit_reached|limit_at_stops|no_stop|part_uncovered|through_stop|unavailable)$/;
+
+// An item's own line is the one that the model reads, so it is in English.
+export function attentionPart({ items, basis }) {
+  const isSure = basis && !isDoubted(basis) && !clock.isLost;
+  return [
+    heading(t("attention"), stamp({ basis })),
+    !items.length && remark(t(isSure ? "allClear" : basis ? "unsureClear" : "noAccounts"), basis && !isSure ? "doubtful" : ""),
+    html("ul", {}, items.map((item) =>
+      html("li", { class: GRAVE.test(item.kind) ? "grave" : null, "data-key": item.id, "data-ask": question("askWarning", item) },
+        html("div", {}, html("b", {}, kindName(item)), " ", ltr(item.text)), askButton(kindName(item))))),
+  ];
+}
+
+const covers = (all, position) => all.map(({ price: at, quantity, is_changing }, index) => [
+  index > 0 && ", ",
+  at === null ? t("unknown") : number(price(at)),
+  quantity !== Math.abs(position.quantity) && [" ", number(`×${size(quantity)}`)],
+  is_changing && [" ", tag(t("changing"), "warn")],
+]);
+
+const labelled = (key, ...values) => html("span", { class: "pair" }, html("small", {}, t(key)), " ", values);
+
+function positionLines(position, account) {
+  const { symbol, quantity, entry, stops, targets, uncovered } = position;
+  const held = `${side(quantity)} ${size(quantity)} ${symbol}`;
+  const lacking = stops.length ? t("noStopFor", { size: size(uncovered) }) : t("noStop");
+  return html("div", { class: "position", "data-key": symbol, "data-ask": question("askPosition", { account: account.name, trade: held }) },
+    html("div", { class: "line" },
+      html("span", {}, html("button", { class: "plain" }, `${side(quantity)} ${size(quantity)} `, ltr(symbol)),
+        entry !== null && [" ", number(`@ ${price(entry)}`)]),
+      labelled("openPnl", figure(position.pnl, signed, account.basis))),
+    html("div", { class: "line" },
+      stops.length > 0 && labelled("stopOrder", covers(stops, position)),
+      uncovered === null && tag(t("stopUnknown"), "warn"),
+      uncovered > 0 && tag(lacking, "bad"),
+      targets.length > 0 && labelled("target", covers(targets, position)),
+      position.passed && tag(t("mayHaveFilled"), "warn"),
+      position.has_expired && tag(t("expired"), "bad")));
+}
+
+// An account's bars share a scale, so the shorter is the nearer limit. The track is the allowance,
+// and the pale end is what the stops would take.
+function bar({ allowance, room, at_stops }, scale) {
+  const rect = (value, kind) =>
+    svg("rect", { class: kind, width: `${(100 * Math.max(0, value)) / scale}%`, height: "100%", rx: 2 });
+  return svg("svg", { class: "bar", "aria-hidden": "true" },
+    rect(allowance ?? 0, "track"),
+    rect(room?.value ?? 0, "at-risk"),
+    rect(Math.min(room?.value ?? 0, at_stops?.value ?? Infinity), "left"));
+}
+
+function limitLines(limit, scale, { basis }) {
+  const room = (it) => [it && limit.is_at_most && `${t("atMost")} `, figure(it, (value) => number(money(value)), basis)];
+  const more = dotted(
+    limit.at_stops && [`${t("atStops")} `, room(limit.at_stops)],
+    limit.is_carried && [`${t("fromClose")} `, room(limit.from_close)],
+    limit.typed_for && [`${t("typedFor")} `, number(limit.typed_for)],
+    limit.passed_at && [`${t("passedAt")} `, ltr(when(limit.passed_at))]);
+  return html("div", { class: `limit ${limit.warning ?? ""}`, "data-key": limit.name },
+    html("div", { class: "line" },
+      html("small", {}, t(`room ${limit.name}`)),
+      html("span", {}, limit.room?.value <= 0 && [tag(t("reached"), "bad"), " "], room(limit.room))),
+    bar(limit, scale),
+    more.length > 0 && html("small", {}, more));
+}
+
+function card(account) {
+  const { basis, positions, limits, day_pnl } = account;
+  const scale = Math.max(1, ...limits.flatMap(({ allowance, room }) => [allowance ?? 0, room?.value ?? 0]));
+  return html("li", { class: `account${isDoubted(basis) ? " doubted" : ""}`, "data-key": account.topic },
+    html("div", { class: "who" },
+      html("h3", {}, html("bdi", {}, account.name || t("module Account"))),
+      stamp(account),
+      remark(account.reason, "bad"),
+      notes(account.note)),
+    html("div", { class: "day" },
+      html("div", { class: "line" },
+        html("small", {}, t("dayPnl"), day_pnl?.has_ended && [" ", tag(account.trading_day, "warn")]),
+        html("strong", {}, figure(day_pnl, signed, basis))),
+      html("div", { class: "line" },
+        html("small", {}, t("balance"), account.currency && `, ${account.currency}`),
+        figure(account.balance, (value) => number(money(value)), basis))),
+    html("div", { class: "held" },
+      positions === null ? tag(t("positionsUnknown"), "warn") : positions.map((it) => positionLines(it, account)),
+      html("small", {}, dotted(
+        positions?.length === 0 && t("flat"),
+        account.other_orders > 0 && t("otherOrders", { count: account.other_orders })))),
+    html("div", { class: "limits" },
+      limits.map((limit) => limitLines(limit, scale, account)),
+      !limits.length && html("small", {}, t("noLimits"))));
+}
+
+export function accountsPart({ listed, sums, failing: blanks }) {
+  const group = (isPractice) => {
+    const own = listed.filter(({ basis }) => basis.simulated === isPractice);
+    const within = { simulated: isPractice };
+    const summed = sums.filter(({ is_practice }) => is_practice === isPractice).map((sum) =>
+      html("span", { class: "sums" },
+        labelled("dayPnl", figure(sum.day_pnl, signed, within), sum.day_pnl?.has_ended && [" ", tag(t("ended"), "warn")]),
+        labelled("openPnl", figure(sum.open_pnl, signed, within)), html("small", {}, sum.currency)));
+    return own.length > 0 && html("div", { class: isPractice ? "practice" : "real", "data-key": isPractice },
+      heading(t(isPractice ? "practiceAccounts" : "accounts"), summed), html("ul", {}, own.map(card)));
+  };
+  return [
+    !listed.length && [heading(t("accounts")), !blanks.length && remark(t("noAccounts"))],
+    failing(blanks), group(false), group(true),
+  ];
+}
