@@ -1,7 +1,7 @@
 """Asks the aggregator for snapshots."""
 
-import math
 import copy
+import math
 import os
 import time
 from collections.abc import Iterable
