@@ -31,6 +31,7 @@ PANEL = Panel(
 BARS = bars(AT)
 EXAMPLES = {
     "panel": PANEL,
+    "strikes": strikes(gex(AT), AT),
     "account_history": history(AT, days=1),
     "bars": structs.replace(
         BARS, sessions=(before(BARS.sessions[0], BARS.sessions[0].rows[2].end),)

@@ -154,13 +154,13 @@ def flat_accounts(now: datetime) -> dict[str, Account]:
     }
 
 
-def troubled_accounts(now: datetime) -> dict[str, Account]:
+def troubled_accounts(now: datetime, began: datetime) -> dict[str, Account]:
     """By key. Each has something that needs attention."""
     held, idle, opened = symbol(now), flat_accounts(now)["SIM104"], _minute(now, -5)
     short = Position(symbol=held, quantity=-3, avg_price=price(opened), opened_at=opened)
-    entry = price(_minute(now, -20))
+    entry = price(_minute(began, -20))
     lost = structs.replace(
-        _trip(now, 1, -20, -15), exit_price=entry - BRACKET, pnl=-BRACKET * POINT_VALUE - COSTS
+        _trip(began, 1, -20, -15), exit_price=entry - BRACKET, pnl=-BRACKET * POINT_VALUE - COSTS
     )
     target = Order(symbol=held, side="sell", quantity=1, type="limit", price=entry + BRACKET)
     return {
@@ -175,8 +175,8 @@ def troubled_accounts(now: datetime) -> dict[str, Account]:
     }  # fmt: skip
 
 
-def other_accounts(now: datetime) -> dict[str, Account]:
-    return flat_accounts(now) | troubled_accounts(now)
+def other_accounts(now: datetime, began: datetime | None = None) -> dict[str, Account]:
+    return flat_accounts(now) | troubled_accounts(now, began or now)
 
 
 def news(now: datetime) -> News:
@@ -222,17 +222,17 @@ def simulate(module: str, updates: str) -> None:
         while True:
             now = datetime.now(UTC)
             if (minute := now.replace(second=0, microsecond=0)) != tabled:
-                tabled = minute
                 if module == "chart":
                     bus.publish(with_prior_day(bars(now)))
                 elif module == "gex":
                     bus.publish(strikes(gex(minute), minute))
+                tabled = minute
             if module != "account":
                 bus.publish(SIMULATED[module](now))
             else:
                 if began is None or trading_day(began) != trading_day(now):
                     bus.publish(history(began := now))
                 bus.publish(account(now, began))  # a closed trade must not move with the clock
-                for key, state in other_accounts(now).items():
+                for key, state in other_accounts(now, began).items():
                     bus.publish(state, key=key)
             time.sleep(1)

@@ -175,6 +175,7 @@ def test_no_accepted_value_breaks_a_snapshot_or_becomes_markup(name, data):
         rig.send(f"{name}/{key[:128]}", data.draw(states), as_of=as_of)
     markdown = rig.markdown()
     assert (rig.store.rejected, rig.events("section.failed")) == (0, [])
+    assert rig.events("attention.failed") == []
     assert all(line.isprintable() and len(line) < 2500 for line in markdown.split("\n"))
     tokens = MarkdownIt("commonmark").enable(["strikethrough", "table"]).parse(markdown)
     blocks = {token.type.removesuffix("_open").removesuffix("_close") for token in tokens}
@@ -183,5 +184,5 @@ def test_no_accepted_value_breaks_a_snapshot_or_becomes_markup(name, data):
     assert blocks <= {"heading", "paragraph", "inline", "bullet_list", "list_item"}
     assert {c.type for token in tokens for c in token.children or ()} <= {"text", "softbreak"}
     headings = [tokens[i + 1].content for i, t in enumerate(tokens) if t.type == "heading_open"]
-    assert set(headings) <= {"Live context", "Chart", MODULES[name].heading}
+    assert set(headings) <= {"Live context", "Chart", MODULES[name].heading, "Attention"}
     assert len(headings) == len(set(headings))

@@ -12,7 +12,9 @@ from aggregator.modules.bars import BarsFound
 from aggregator.modules.exposure import total
 from aggregator.modules.trades_answer import DayTotals, Trade, TradesFound
 
-AROUND = timedelta(minutes=20)  # of candles, before the first trade and after the last
+MINUTE = timedelta(minutes=1)
+TIMEFRAMES, MAX_CANDLES = (1, 2, 5, 15), 120  # in minutes: the shortest that gives so many
+AROUND = 20 * MINUTE  # of candles, before the first trade and after the last
 
 
 def trades_mark(reading: Reading) -> object:
@@ -143,11 +145,16 @@ async def _charts(found: TradesFound, lookups: Lookups) -> list[View]:
         own = [it for it in found.trades if chart_of(it) == topic]
         times = [at for it in own for at in (it.opened_at, it.closed_at) if at]
         start, end = (
-            at.replace(second=0, microsecond=0).isoformat()
-            for at in (min(times) - AROUND, max(times) + AROUND)
+            at.replace(second=0, microsecond=0) for at in (min(times) - AROUND, max(times) + AROUND)
         )
+        minutes = next((it for it in TIMEFRAMES if end - start <= it * MAX_CANDLES * MINUTE), 60)
         charted = own[0].details and own[0].details.chart
-        arguments = {"symbol": topic, "start": start, "end": end}
+        arguments = {
+            "symbol": topic,
+            "start": start.isoformat(),
+            "end": end.isoformat(),
+            "timeframe": f"{minutes}m",
+        }
         bars = await lookups.get(
             "bars", BarsFound, arguments, of=charted and charted.symbol, mark=len(own)
         )

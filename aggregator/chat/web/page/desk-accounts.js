@@ -2,11 +2,12 @@
 
 import {
   askButton, clock, dotted, failing, figure, heading, isDoubted, ltr, money, notes, number, price, question, remark,
-  side, signed, size, stamp, tag, when,
+  side, signed, size, stamp, tag, unknown, when,
 } from "./desk-words.js";
 import { html, svg } from "./dom.js";
 import { kindName, t } from "./language.js";
 
+const LIMITS = ["loss", "floor"];
 const GRAVE = /^(limit_reached|limit_at_stops|no_stop|part_uncovered|through_stop|unavailable)$/;
 
 // An item's own line is the one that the model reads, so it is in English.
@@ -48,56 +49,72 @@ function positionLines(position, account) {
       position.has_expired && tag(t("expired"), "bad")));
 }
 
-// An account's bars share a scale, so the shorter is the nearer limit. The track is the allowance,
-// and the pale end is what the stops would take.
-function bar({ allowance, room, at_stops }, scale) {
+// The track is the allowance, and the pale end is what the stops would take. Where the allowance is
+// not known there is no track, and the bar is measured against the `longest` room of its kind.
+function bar({ allowance, room, at_stops }, longest) {
+  const scale = Math.max(1, allowance ?? longest, room?.value ?? 0);
   const rect = (value, kind) =>
     svg("rect", { class: kind, width: `${(100 * Math.max(0, value)) / scale}%`, height: "100%", rx: 2 });
-  return svg("svg", { class: "bar", "aria-hidden": "true" },
+  return svg("svg", { class: allowance === null ? "bar trackless" : "bar", "aria-hidden": "true" },
     rect(allowance ?? 0, "track"),
     rect(room?.value ?? 0, "at-risk"),
     rect(Math.min(room?.value ?? 0, at_stops?.value ?? Infinity), "left"));
 }
 
-function limitLines(limit, scale, { basis }) {
-  const room = (it) => [it && limit.is_at_most && `${t("atMost")} `, figure(it, (value) => number(money(value)), basis)];
-  const more = dotted(
+// In a wide panel the columns have heads, and these are for screen readers alone.
+const cellHead = (key) => html("small", { class: "cell-head" }, t(key));
+
+function limitLines(name, account, group) {
+  const ofName = ({ limits }) => limits.find((it) => it.name === name);
+  const [limit, head] = [ofName(account), cellHead(`room ${name}`)];
+  if (!limit) return html("div", { class: `limit ${name}-room` }, html("div", { class: "line" }, head, html("small", {}, unknown())));
+  const longest = Math.max(...group.filter((it) => it.currency === account.currency).map((it) => ofName(it)?.room?.value ?? 0));
+  const room = (it) => [
+    it && limit.is_at_most && html("small", {}, `${t("atMost")} `),
+    figure(it, (value) => number(money(value)), account.basis),
+  ];
+  const more = [
     limit.at_stops && [`${t("atStops")} `, room(limit.at_stops)],
     limit.is_carried && [`${t("fromClose")} `, room(limit.from_close)],
-    limit.typed_for && [`${t("typedFor")} `, number(limit.typed_for)],
-    limit.passed_at && [`${t("passedAt")} `, ltr(when(limit.passed_at))]);
-  return html("div", { class: `limit ${limit.warning ?? ""}`, "data-key": limit.name },
-    html("div", { class: "line" },
-      html("small", {}, t(`room ${limit.name}`)),
-      html("span", {}, limit.room?.value <= 0 && [tag(t("reached"), "bad"), " "], room(limit.room))),
-    bar(limit, scale),
-    more.length > 0 && html("small", {}, more));
+    limit.passed_at && [`${t("passedAt")} `, ltr(when(limit.passed_at))],
+  ];
+  return html("div", { class: `limit ${name}-room ${limit.warning ?? ""}` },
+    html("div", { class: "line" }, head,
+      html("span", {}, limit.room?.value <= 0 && [tag(t("reached"), "bad"), " "], room(limit.room), limit.typed_for && " *")),
+    bar(limit, longest),
+    more.map((line) => line && html("small", {}, line)));
 }
 
-function card(account) {
-  const { basis, positions, limits, day_pnl } = account;
-  const scale = Math.max(1, ...limits.flatMap(({ allowance, room }) => [allowance ?? 0, room?.value ?? 0]));
+function card(account, group) {
+  const { basis, positions, day_pnl } = account;
   return html("li", { class: `account${isDoubted(basis) ? " doubted" : ""}`, "data-key": account.topic },
     html("div", { class: "who" },
       html("h3", {}, html("bdi", {}, account.name || t("module Account"))),
-      stamp(account),
-      remark(account.reason, "bad"),
-      notes(account.note)),
+      stamp(account, { saysSimulated: false }),
+      remark(account.reason, "bad")),
     html("div", { class: "day" },
-      html("div", { class: "line" },
-        html("small", {}, t("dayPnl"), day_pnl?.has_ended && [" ", tag(account.trading_day, "warn")]),
-        html("strong", {}, figure(day_pnl, signed, basis))),
-      html("div", { class: "line" },
-        html("small", {}, t("balance"), account.currency && `, ${account.currency}`),
-        figure(account.balance, (value) => number(money(value)), basis))),
+      html("div", {}, cellHead("dayPnl"), " ", html("strong", {}, figure(day_pnl, signed, basis)),
+        day_pnl?.has_ended && [" ", tag(account.trading_day, "warn")]),
+      html("small", {}, cellHead("balance"), " ", figure(account.balance, (value) => number(money(value)), basis),
+        account.currency && ` ${account.currency}`)),
     html("div", { class: "held" },
       positions === null ? tag(t("positionsUnknown"), "warn") : positions.map((it) => positionLines(it, account)),
       html("small", {}, dotted(
         positions?.length === 0 && t("flat"),
         account.other_orders > 0 && t("otherOrders", { count: account.other_orders })))),
-    html("div", { class: "limits" },
-      limits.map((limit) => limitLines(limit, scale, account)),
-      !limits.length && html("small", {}, t("noLimits"))));
+    LIMITS.map((name) => limitLines(name, account, group)));
+}
+
+const columnHeads = () => html("div", { class: "column-heads", "aria-hidden": "true" },
+  [["who", "module Account"], ["day", "dayPnl"], ["held", "position"], ...LIMITS.map((name) => [`${name}-room`, `room ${name}`])]
+    .map(([kind, key]) => html("small", { class: kind }, t(key))));
+
+function footnotes(group) {
+  const days = new Set(group.flatMap(({ limits }) => limits.map(({ typed_for }) => typed_for)).filter(Boolean));
+  return [
+    days.size > 0 && remark(`* ${t("typedFor", { day: [...days].sort().join(", ") })}`),
+    notes(group.map(({ name, note }) => note && `${name}: ${note}`)),
+  ];
 }
 
 export function accountsPart({ listed, sums, failing: blanks }) {
@@ -109,7 +126,8 @@ export function accountsPart({ listed, sums, failing: blanks }) {
         labelled("dayPnl", figure(sum.day_pnl, signed, within), sum.day_pnl?.has_ended && [" ", tag(t("ended"), "warn")]),
         labelled("openPnl", figure(sum.open_pnl, signed, within)), html("small", {}, sum.currency)));
     return own.length > 0 && html("div", { class: isPractice ? "practice" : "real", "data-key": isPractice },
-      heading(t(isPractice ? "practiceAccounts" : "accounts"), summed), html("ul", {}, own.map(card)));
+      heading(t(isPractice ? "practiceAccounts" : "accounts"), isPractice && tag(t("simulatedShort"), "warn"), summed),
+      columnHeads(), html("ul", {}, own.map((account) => card(account, own))), footnotes(own));
   };
   return [
     !listed.length && [heading(t("accounts")), !blanks.length && remark(t("noAccounts"))],

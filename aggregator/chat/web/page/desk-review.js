@@ -69,6 +69,6 @@ export function reviewPart(review) {
         accounts.map(option)),
       stamp(review, { isPast: review.day < today })),
     review.totals ? day(review) : remark(nothing),
-    notes(review.notes ?? []),
+    notes(review.notes, review.charts?.flatMap(({ plot }) => plot?.notes)),
   ];
 }
