@@ -115,7 +115,7 @@ def test_every_language_has_every_text():
     source = "".join(file.read_text("utf-8") for file in [*PAGE.glob("*.js"), PAGE / "index.html"])
     used = re.findall(r'(?:\bt\(|data-(?:text|label|placeholder)=)"(\w+)"', source)
     waits = [f"wait {what}" for what in failures.WAITS]
-    assert {*used, *waits} <= english_of("translations.json").keys()
+    assert {*used, *waits} <= (english_of("translations.json") | english_of("desk.json")).keys()
 
 
 def test_every_language_has_every_failure_and_names_no_flag():

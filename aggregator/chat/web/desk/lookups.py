@@ -13,7 +13,7 @@ from aggregator.core.updates import UNREADABLE
 from aggregator.errors import AggregatorError, Unavailable
 
 LONGEST_S = 30.0  # a table or the journal may change with no sign in the snapshot
-RETRY_S = 3.0
+RETRY_S = 10.0  # after no answer
 WAIT_S = 0.15  # a slow lookup must not hold up the accounts
 MAX_KEPT = 32
 

@@ -3,7 +3,6 @@
 from datetime import datetime
 from typing import Any
 
-from aggregator import text
 from aggregator.core.snapshot import Snapshot, entries_of, modules_of, view_of, written
 from aggregator.modules.basis import Basis
 from aggregator.modules.facts import Written
@@ -23,8 +22,8 @@ def figure_view(it: Written | None) -> View | None:
     if it is None or not it.fact.is_known():
         return None
     value = it.fact.value
-    if it.figure.unit == "price" and isinstance(value, float):
-        value = float(text.price(value).replace(",", ""))  # with the digits that the model reads
+    if it.figure.places is not None and isinstance(value, float):
+        value = round(value, it.figure.places)  # as the model reads it
     return {"value": value, **basis_view(it.basis)}
 
 

@@ -44,7 +44,7 @@ export function candles(key, { plot, trades, error, is_loading }, levels, tall) 
   if (!plot) return remark(is_loading ? t("loading") : [t("noCandles"), error].filter(Boolean).join(" "));
   const { symbol, places, timeframe, range, missing, caveats } = plot;
   return [
-    drawing(key, symbol, places, paintCandles, { plot: { candles: plot.candles }, levels, trades, tall }),
+    drawing(key, symbol, places, paintCandles, { plot: { candles: plot.candles }, levels, trades, tall: Math.min(tall, 20 * plot.candles.length) }),
     html("p", { class: "remark", "data-key": `${key} range` }, dotted(
       ltr(symbol), ltr(timeframe), ltr(range),
       plot.simulated && tag(t("simulatedShort"), "warn"),

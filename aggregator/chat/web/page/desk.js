@@ -13,6 +13,7 @@ import { patch } from "./patch.js";
 import { isSelectingIn } from "./selection.js";
 import { call } from "./server.js";
 import { setup } from "./setup.js";
+import { showEnd } from "./transcript.js";
 
 const POLL_MS = 500;
 const PATIENCE_MS = 3000;
@@ -72,6 +73,7 @@ function resume() {
 function showDesk(isOpen) {
   $("desk").hidden = !isOpen;
   $("show-desk").ariaExpanded = sessionStorage.desk = localStorage.desk = isOpen;
+  if (!isOpen && narrow.matches) showEnd();
   resume();
 }
 
