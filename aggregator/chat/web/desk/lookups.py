@@ -62,6 +62,8 @@ class Lookups:
         if len(self._kept) > MAX_KEPT and (task := self._kept.pop(next(iter(self._kept))).task):
             task.cancel()
         age_s = time.monotonic() - kept.asked_at
+        if age_s > 2 * LONGEST_S:  # nobody has looked for a while
+            kept.answer = Answer()
         has_drifted = drift != kept.drift and age_s >= every_s
         is_due = mark != kept.mark or has_drifted or age_s >= kept.good_for_s
         if is_due and (kept.task is None or kept.task.done()):

@@ -21,6 +21,7 @@ from aggregator.chat.web.desk.reading import Reading, View, basis_view
 from aggregator.chat.web.desk.strip import Strip
 from aggregator.chat.web.desk.trades import review_view, trades_of
 from aggregator.chat.web.requests import as_json, until
+from aggregator.core.wire import BegunItem
 from aggregator.errors import AggregatorError
 from aggregator.markets.hours import trading_day
 from aggregator.modules.basis import combined
@@ -100,17 +101,28 @@ class DeskApi:
             sent = None
             while not (self._closing.is_set() or await request.is_disconnected()):
                 with contextlib.suppress(AggregatorError):  # the strip says so
-                    items = [
-                        {"id": it.id, "kind": it.item.kind, "summary": it.item.summary}
-                        for it in (await self._client.status()).attention
-                        if it.holds
-                    ]
-                    if sent != (sent := items):
-                        yield msgspec.json.encode(items) + b"\n"
+                    begun = [it for it in (await self._client.status()).attention if it.holds]
+                    if (ids := [it.id for it in begun]) != sent:
+                        yield msgspec.json.encode(await self._to_tell(begun)) + b"\n"
+                        sent = ids
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._closing.wait(), WATCH_S)
 
         return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+    async def _to_tell(self, begun: list[BegunItem]) -> list[View]:
+        """With no amount and no name."""
+        topics = (await self._client.snapshot()).topics if begun else {}
+        simulated = {name for name, it in topics.items() if getattr(it.state, "simulated", False)}
+        return [
+            {
+                "id": it.id,
+                "kind": it.item.kind,
+                "summary": it.item.summary,
+                "simulated": it.item.topic in simulated,  # real ones come first in a line
+            }
+            for it in begun
+        ]
 
 
 def _attention_view(reading: Reading) -> View:

@@ -31,6 +31,9 @@ const covers = (all, position) => all.map(({ price: at, quantity, is_changing },
 
 const labelled = (key, ...values) => html("span", { class: "pair" }, html("small", {}, t(key)), " ", values);
 
+// Where a figure's place says what it is, its name is for screen readers alone.
+const cellHead = (key) => html("small", { class: "cell-head" }, t(key));
+
 function positionLines(position, account) {
   const { symbol, quantity, entry, stops, targets, uncovered } = position;
   const held = `${side(quantity)} ${size(quantity)} ${symbol}`;
@@ -39,7 +42,7 @@ function positionLines(position, account) {
     html("div", { class: "line" },
       html("span", {}, html("button", { class: "plain" }, `${side(quantity)} ${size(quantity)} `, ltr(symbol)),
         entry !== null && [" @ ", number(price(entry))]),
-      labelled("openPnl", figure(position.pnl, signed, account.basis))),
+      html("span", {}, cellHead("openPnl"), " ", figure(position.pnl, signed, account.basis))),
     html("div", { class: "orders" },
       stops.length > 0 && labelled("stopOrder", covers(stops, position)),
       uncovered === null && tag(t("stopUnknown"), "warn"),
@@ -60,9 +63,6 @@ function bar({ allowance, room, at_stops }, longest) {
     rect(room?.value ?? 0, "at-risk"),
     rect(Math.min(room?.value ?? 0, at_stops?.value ?? Infinity), "left"));
 }
-
-// In a wide panel the columns have heads, and these are for screen readers alone.
-const cellHead = (key) => html("small", { class: "cell-head" }, t(key));
 
 function limitLines(name, account, group) {
   const ofName = ({ limits }) => limits.find((it) => it.name === name);

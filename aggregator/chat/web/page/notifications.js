@@ -3,7 +3,6 @@
 import { $ } from "./dom.js";
 import { kindName, t } from "./language.js";
 import { updates } from "./server.js";
-import { setup } from "./setup.js";
 
 const AGAIN_MS = 2000;
 const REMEMBERED = 500; // ids; the server lists at most 100
@@ -17,8 +16,10 @@ function tell(items) {
   const told = JSON.parse(localStorage.told ?? "[]");
   const news = items.filter(({ id }) => !told.includes(id));
   localStorage.told = JSON.stringify([...told, ...news.map(({ id }) => id)].slice(-REMEMBERED));
-  const title = [t("attention"), setup?.banner && t(setup.banner)].filter(Boolean).join(" · ");
-  for (const item of news) new Notification(title, { body: kindName(item), tag: item.id }).onclick = () => focus();
+  for (const item of news) {
+    const title = item.simulated ? `${t("attention")} (${t("simulatedShort")})` : t("attention");
+    new Notification(title, { body: kindName(item), tag: item.id }).onclick = () => focus();
+  }
 }
 
 async function listen(signal) {
