@@ -36,7 +36,6 @@ EXAMPLES = {
     "bars": structs.replace(
         BARS, sessions=(before(BARS.sessions[0], BARS.sessions[0].rows[2].end),)
     ),
-    "strikes": strikes(gex(AT), AT),
 }
 Topics = dict[str, TopicData[dict[str, Any]]]
 
