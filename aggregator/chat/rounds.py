@@ -118,6 +118,12 @@ class Rounds:
                 f" not: {plain(storable(asked.arguments), 200)}"
             )
         lookup, arguments = checked_call(self._assistant.lookups, storable(asked.name), given)
+        if (
+            snapshot.past
+            and "at" in lookup.arguments
+            and arguments.get("at", "now").lower() == "now"
+        ):
+            arguments["at"] = snapshot.taken_at.isoformat()  # or it would give the present
         if any((it.name, it.arguments) == (lookup.name, arguments) for it in self._reply.results()):
             raise Rejected("You have made this call already. Use its result.")
         result = await self._assistant.client.lookup(lookup.name, snapshot.taken_at, **arguments)
@@ -144,9 +150,8 @@ class Rounds:
         room = MAX_RESULT_TOKENS - self._result_tokens
         if not engine.window:
             return room
-        # A model that reasons has done part of that by now.
         spare = engine.window - self._prepared.context.estimated_tokens - LEAST_RESULT_ROOM
-        for_reply = max(engine.least_reply(), min(engine.reply_room() // 2, spare))
+        for_reply = min(engine.reply_room_after_lookups(), spare)
         return min(room, engine.window - self.tokens - for_reply)
 
 

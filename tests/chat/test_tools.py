@@ -10,13 +10,15 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
-from aggregator import Aggregator, AsyncSnapshotClient, Publisher
+from aggregator import Aggregator, AsyncSnapshotClient, Publisher, render
 from aggregator.bus import recall
 from aggregator.chat import engines, rounds
-from aggregator.chat.assistant import MAX_RESULT_TOKENS
+from aggregator.chat.assistant import MAX_RESULT_TOKENS, Assistant
 from aggregator.chat.questions import question, screenshot
 from aggregator.chat.settings import ENGINES, ChatSettings
 from aggregator.chat.threads import Usage, exported
+from aggregator.chat.web.views import reply_view
+from aggregator.clock import DEFAULT_ZONE, time_zone
 from aggregator.core.lookups import lookups_of
 from aggregator.demo import chart as demo
 from aggregator.modules import Gex, Headline, Module, News, State
@@ -25,6 +27,7 @@ from aggregator.modules.registry import Registry
 from aggregator.prompt import estimate_tokens
 from tests.chat.fake_engine import DROP, END, ERROR, THINK
 from tests.chat.fake_protocols import Calls
+from tests.desks import desk
 from tests.support import PATIENCE_S, eventually_async, free_address
 
 LOCAL = [name for name, kind in ENGINES.items() if kind.local_url]
@@ -332,7 +335,7 @@ async def test_the_last_round_forbids_calls_and_keeps_the_tools(ask, engine, nam
     *earlier, last = engine.asked
     assert not any("tool_choice" in body or rounds.NO_MORE in str(body) for body in earlier)
     assert outputs(last)[-1][1].endswith(rounds.NO_MORE)
-    assert name == "ollama" or last["tool_choice"] in ("none", {"type": "none"})
+    assert name in ("ollama", "llama.cpp") or last["tool_choice"] in ("none", {"type": "none"})
     assert_same_prefix(engine)
 
 
@@ -390,6 +393,24 @@ async def test_the_snapshot_is_made_brief_before_the_tools_go(ask, assistant, en
     assert engine.asked[-1]["options"]["num_ctx"] == 8192
 
 
+@pytest.mark.parametrize("reasons", [False, True])
+async def test_a_prop_desk_a_thread_and_lookups_fit_a_local_default(
+    ask, engine, monkeypatch, reasons
+):
+    async def snapshot(self, detail, at):
+        return render(*desk("1016"), detail=detail), None
+
+    monkeypatch.setattr(Assistant, "snapshot", snapshot)
+    engine.reasons, engine.steps = reasons, ["You are long 2 ES from 4,735.75. " * 8]
+    for _ in range(2):
+        await ask("ollama")
+    engine.replies = [[Calls(digits_call(1000), digits_call(1001))]]
+    reply = await ask("ollama")
+    context = reply.context
+    assert (context.tools, context.brief, context.dropped_turns) == ("on", False, 0)
+    assert len(reply.results()) == 2
+
+
 @each_protocol
 async def test_stop_works_during_a_call(begin, assistant, engine, digits, name):
     engine.replies = [[Calls(FED, digits_call(1))]]
@@ -405,15 +426,42 @@ async def test_stop_works_during_a_call(begin, assistant, engine, digits, name):
     assert (bool(ended.result), stopped.result, stopped.error) == (True, None, None)
 
 
+async def test_a_stored_answer_is_checked_against_its_lookups(ask, assistant, engine, publish):
+    await publish(Gex(symbol="SPX", spot=5321.4, call_wall=5432))
+
+    async def is_recorded():
+        return "5,432" in (await assistant.client.snapshot(at=datetime.now(UTC))).markdown
+
+    async with asyncio.timeout(PATIENCE_S):
+        while not await is_recorded():
+            await asyncio.sleep(0.05)
+    then = datetime.now(UTC)
+    engine.replies = [[Calls(("snapshot", json.dumps({"at": then.isoformat()})))]]
+    await eventually_async(lambda: int(datetime.now(UTC).timestamp()) > then.timestamp() + 1)
+    await publish(Gex(symbol="SPX", spot=5321.4, call_wall=5500))
+    engine.steps = [f"At {then.astimezone(time_zone(DEFAULT_ZONE)):%H:%M} the call wall was 5,432."]
+    await ask("anthropic")
+    (stored,) = assistant.threads.read("t")
+
+    def verdicts():
+        view = reply_view(stored, assistant.threads.snapshots(stored), False, False)
+        return re.findall(r'"verdict":"(\w+)"', msgspec.json.encode(view["answer"]).decode())
+
+    assert verdicts() in (["confirmed"], ["old"])
+    stored.reply.lookups = ()
+    assert verdicts() in (["absent"], ["unlabelled"])
+
+
 async def test_a_past_question_looks_up_from_its_moment(ask, assistant, engine, digits, publish):
     await publish(Gex(symbol="SPX", spot=5321.4))
     then = datetime.now(UTC)
     later = Headline(title="Fed cuts", published_at=then + timedelta(milliseconds=1))
     await publish(News(headlines=[later]))
-    engine.replies = [[Calls(FED, digits_call(1))]]
+    await publish(Gex(symbol="SPX", spot=5555))
+    engine.replies = [[Calls(FED, digits_call(1), ("snapshot", '{"only": "news, gex"}'))]]
     reply = await ask("anthropic", about=then)
     assert digits.moments == [reply.context.taken_at]
-    assert "Fed cuts" not in str(outputs(engine.asked[1]))
+    assert not re.search("Fed cuts|5,555", str(outputs(engine.asked[1])))
     for (_, text), result in zip(outputs(engine.asked[1]), reply.results(), strict=True):
         assert text == result.markdown
         assert "after the moment asked about" in text

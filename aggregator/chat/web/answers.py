@@ -65,9 +65,13 @@ def answer_tree(
     context: Context | None,
     snapshots: Snapshots = (None, None),
     calls: Sequence[Call] = (),
+    question: str = "",
 ) -> Node:
     """Without a context the answer is still arriving, so it is too soon to find fault with it."""
-    marked = Marked(text, figures_of(text, context, snapshots)) if context else None
+    lookups = [call.result for call in calls if call.result]
+    marked = (
+        Marked(text, figures_of(text, context, snapshots, question, lookups)) if context else None
+    )
     tokens = _MARKDOWN.parse(marked.source if marked else text)
     depths = (inner.level for token in tokens for inner in (token, *(token.children or ())))
     if max(depths, default=0) >= _MARKDOWN.options["maxNesting"] - 1:

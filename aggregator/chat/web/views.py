@@ -25,7 +25,11 @@ def reply_view(exchange: Exchange, snapshots: Snapshots, streaming: bool, elsewh
         "status": "streaming" if streaming else reply.status,
         "elsewhere": elsewhere,
         "answer": answer_tree(
-            reply.text, None if streaming else reply.context, snapshots, reply.lookups
+            reply.text,
+            None if streaming else reply.context,
+            snapshots,
+            reply.lookups,
+            text_of(exchange.question),
         ),
         "error": failure["error"] if failure else reply.error,
         "failure": failure,
