@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from aggregator.modules import Chart, account_kinds
 from aggregator.modules.attention import Kind
 from aggregator.modules.bars import BarsFound
 from tests.desks import desk
-from tests.support import eventually
+from tests.support import COMMAND, Process, eventually
 
 APEX, MFFU = "account/APEX-1111-01", "account/MFFU-50K-77"
 
@@ -128,6 +129,31 @@ def test_the_routes_need_the_token_and_leave_the_log_alone(chat, served, publish
     eventually(lambda: served.process.events("snapshot.served")[-1]["id"] == last)
     assert len(served.process.events("snapshot.served")) == 3  # this test's own
     assert not served.process.events("lookup.served") + served.process.events("request.failed")
+
+
+def test_the_demo_has_an_earlier_day_to_review(tmp_path):
+    command, env = [*COMMAND, "demo", "--keep"], {"AGGREGATOR_DATA_DIR": str(tmp_path)}
+    with Process(command, env, stdout=subprocess.PIPE) as running, running.popen.stdout as out:
+        printed = next(line for line in out if line.startswith("Chat page: "))
+        address, token = printed.split()[-1].split("#token=")
+        headers = {"Authorization": f"Bearer {token}"}
+        with httpx2.Client(base_url=address, headers=headers, timeout=60) as api:
+            day = api.get("api/desk").json()["review"]["before"]
+
+            def review():
+                return api.get("api/desk", params={"day": day}).json()["review"]
+
+            eventually(lambda: any(it["plot"] for it in review().get("charts", ())))
+            found = review()
+        running.stop()
+    assert (found["day"], found["account"], found["basis"]["simulated"]) == (day, "SIM101", True)
+    assert found["trades"][-1]["running"] == found["totals"]["pnl"]
+    assert all(it["gained"] and it["lost"] for it in found["trades"])
+    (chart,) = found["charts"]
+    assert len(chart["trades"]) == len(demo.LEGS)
+    for trade in chart["trades"]:
+        _, _, high, low, _ = chart["plot"]["candles"][trade["from"]]
+        assert low <= trade["entry"] <= high
 
 
 def test_every_kind_of_attention_has_its_words():
