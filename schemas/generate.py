@@ -16,7 +16,7 @@ from aggregator.demo.chart import bars
 from aggregator.demo.market import SIMULATED, gex, history
 from aggregator.demo.strikes import strikes
 from aggregator.modules import Panel, PanelTable
-from aggregator.modules.bars_table import before
+from aggregator.modules.bars.table import before
 from aggregator.modules.registry import BUILT_IN, Registry
 from aggregator.prompt import Texts
 from aggregator.prompt.drawing import Drawing

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from aggregator.core.store import Report
-from aggregator.modules.floor import Trail
+from aggregator.modules.account.floor import Trail
 
 PAUSE_S = 0.02  # a rally makes a new peak with every tick
 RETRY_S = 1.0

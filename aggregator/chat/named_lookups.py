@@ -11,7 +11,7 @@ from aggregator.chat.threads import Call, Reply
 from aggregator.errors import AggregatorError
 from aggregator.figures.layout import Block, passages
 from aggregator.markets.venues import root
-from aggregator.modules.bars import timeframe_s
+from aggregator.modules.bars.held import timeframe_s
 from aggregator.modules.basis import CONDITIONS
 from aggregator.prompt.drawing import NamedLookup, decode_drawing
 

@@ -16,10 +16,10 @@ from aggregator.core.lookups import LookupResult
 from aggregator.core.updates import UNREADABLE
 from aggregator.markets.hours import DAY
 from aggregator.markets.prices import decimals, product_of
-from aggregator.modules.bars import BarsFound
+from aggregator.modules.bars.held import BarsFound
 from aggregator.modules.basis import Verdict
 from aggregator.modules.gex import converted_level
-from aggregator.modules.strikes_lookup import Found as StrikesFound
+from aggregator.modules.strikes.lookup import Found as StrikesFound
 
 MAX_MISSING = 3
 

@@ -13,10 +13,10 @@ from aggregator.core.condition import condition
 from aggregator.core.store import Report, Store
 from aggregator.core.topic import Topic
 from aggregator.markets.hours import trading_day
-from aggregator.modules.account import Account
+from aggregator.modules.account.floor import Trail, is_followed, resumed
+from aggregator.modules.account.floor_watch import WATCHES, Watch
+from aggregator.modules.account.state import Account
 from aggregator.modules.basis import Basis
-from aggregator.modules.floor import Trail, is_followed, resumed
-from aggregator.modules.floor_watch import WATCHES, Watch
 from aggregator.modules.writer import Entry
 
 

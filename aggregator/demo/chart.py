@@ -13,7 +13,7 @@ from msgspec import structs
 from aggregator.markets.hours import DAY, NEW_YORK, STOCKS_OPEN, closes_at
 from aggregator.markets.venues import CME
 from aggregator.modules import Bar, Chart, Footprint, OpeningRange, PriceVolume, Print, Shape, Step
-from aggregator.modules.bars_table import Bars, Row, SessionBars, columns
+from aggregator.modules.bars.table import Bars, Row, SessionBars, columns
 from aggregator.modules.chart import MAX_BARS
 from aggregator.modules.shape import MAX_FOOTPRINT_PRICES, MAX_PRINTS, MAX_STEPS
 

@@ -26,7 +26,7 @@ from aggregator.modules import (
     Trade,
 )
 from aggregator.modules.fields import State
-from aggregator.modules.trades_table import AccountHistory, HistoryDay, TripRow
+from aggregator.modules.trades.table import AccountHistory, HistoryDay, TripRow
 
 BASIS = 14.0  # the future's lead over the index
 POINT_VALUE, COSTS = 50, 4  # of one contract

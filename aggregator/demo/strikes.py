@@ -5,7 +5,7 @@ from datetime import datetime
 
 from aggregator.markets.hours import trading_day, trading_day_ends
 from aggregator.modules import Expiry, GammaProfile, Gex, ImpliedMove, StrikeGamma, Strikes
-from aggregator.modules.strikes import NEAREST_STRIKES
+from aggregator.modules.strikes.table import NEAREST_STRIKES
 
 STEP = 5  # between two strikes
 SHARES = (0.5, 0.3, 0.2)  # of the gamma, by expiry

@@ -1,6 +1,6 @@
 """The trading modules, and what a module of one's own is made of."""
 
-from aggregator.modules.account import Account, DayLow, EndedDay, Order, Position, RoundTrip
+from aggregator.modules.account.state import Account, DayLow, EndedDay, Order, Position, RoundTrip
 from aggregator.modules.attention import Concern, Kind
 from aggregator.modules.calendar import Calendar, Event
 from aggregator.modules.chart import Bar, Chart
@@ -14,7 +14,7 @@ from aggregator.modules.module import Module
 from aggregator.modules.news import Headline, News
 from aggregator.modules.panel import Panel, PanelTable
 from aggregator.modules.shape import Footprint, OpeningRange, PriceVolume, Print, Shape, Step
-from aggregator.modules.strikes import Expiry, GammaProfile, ImpliedMove, StrikeGamma, Strikes
+from aggregator.modules.strikes.table import Expiry, GammaProfile, ImpliedMove, StrikeGamma, Strikes
 from aggregator.modules.watch import Watch
 from aggregator.modules.writer import View, Writer
 from aggregator.text import number, plain, price

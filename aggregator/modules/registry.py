@@ -6,34 +6,26 @@ from functools import cached_property
 from typing import Any
 
 from aggregator.errors import AggregatorError, InvalidState
-from aggregator.modules import (
-    accounts,
-    bars_lookup,
-    calendar,
-    chart,
-    flow,
-    gex,
-    headlines,
-    news,
-    panel,
-    strikes_lookup,
-    trades,
-)
+from aggregator.modules import calendar, chart, flow, gex, headlines, news, panel
+from aggregator.modules.account import section as account
+from aggregator.modules.bars import lookup as bars
 from aggregator.modules.module import Module
-from aggregator.modules.trades_merge import OF_ACCOUNTS
+from aggregator.modules.strikes import lookup as strikes
+from aggregator.modules.trades import lookup as trades
+from aggregator.modules.trades.merge import OF_ACCOUNTS
 
 ENTRY_POINTS = "aggregator.modules"
 BUILT_IN: tuple[Module[Any], ...] = (
     chart.MODULE,
-    bars_lookup.MODULE,
     gex.MODULE,
     flow.MODULE,
-    replace(accounts.MODULE, lookups=[trades.LOOKUP], keeps=OF_ACCOUNTS),
-    trades.HISTORY,
+    replace(account.MODULE, lookups=[trades.LOOKUP], keeps=OF_ACCOUNTS),
     replace(news.MODULE, lookups=[headlines.LOOKUP]),
     calendar.MODULE,
     panel.MODULE,
-    strikes_lookup.MODULE,
+    bars.MODULE,
+    strikes.MODULE,
+    trades.HISTORY,
 )
 
 Modules = Iterable[Module[Any]]

@@ -4,6 +4,7 @@ from typing import Any
 
 from aggregator.errors import BadArgument
 from aggregator.markets.venues import root
+from aggregator.modules.account.state import Account
 from aggregator.modules.lookup import Desk
 from aggregator.modules.module import Module
 from aggregator.modules.registry import Registry
@@ -27,6 +28,7 @@ def topics_named(name: str, modules: Registry, desk: Desk) -> list[Found]:
         wanted, among = rest, [it for it in held if it[0].name == module]
     found = [it for it in among if wanted in map(str.casefold, _names(*it))]
     found = found or [it for it in among if wanted == root(_subject(it[1])).casefold()]
+    found = found or [it for it in among if _is_part_of_an_account(wanted, *it)]
     if not found:
         raise BadArgument(f'Nothing called "{plain(name)}" has data. These have: {listed(held)}.')
     return found
@@ -39,6 +41,11 @@ def listed(topics: list[Found]) -> str:
 def described(entry: Entry[Any]) -> str:
     topic, subject = plain(entry.topic, 160), _subject(entry)
     return f"{topic} ({plain(subject)})" if subject and subject != entry.key else topic
+
+
+def _is_part_of_an_account(wanted: str, module: Module[Any], entry: Entry[Any]) -> bool:
+    """Part of a symbol is another symbol, as ES is of MES."""
+    return module.state_type is Account and len(wanted) > 2 and wanted in _subject(entry).casefold()
 
 
 def _names(module: Module[Any], entry: Entry[Any]) -> tuple[str, ...]:

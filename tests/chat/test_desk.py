@@ -19,9 +19,10 @@ from aggregator.chat.web.desk.market import chart_view, events_view
 from aggregator.chat.web.desk.reading import Reading
 from aggregator.demo import chart as demo_chart
 from aggregator.demo import market as demo
-from aggregator.modules import Chart, account_kinds
+from aggregator.modules import Chart
+from aggregator.modules.account import kinds as account_kinds
 from aggregator.modules.attention import Kind
-from aggregator.modules.bars import BarsFound
+from aggregator.modules.bars.held import BarsFound
 from tests.desks import desk
 from tests.support import COMMAND, Process, eventually
 

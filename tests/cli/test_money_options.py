@@ -18,7 +18,6 @@ from aggregator.modules import (
     Gex,
     Trade,
     UnderlyingFlow,
-    accounts,
     calendar,
     chart,
     flow,
@@ -26,6 +25,7 @@ from aggregator.modules import (
     news,
     panel,
 )
+from aggregator.modules.account import section as accounts
 from tests.core.rig import Rig
 from tests.feeds.files import CBOE, FLOW, document, read, state
 from tests.support import ROOT, run

@@ -18,7 +18,7 @@ from aggregator.feeds.vendors.connector import Surroundings, vendor_connector
 from aggregator.feeds.vendors.tws import READ_ONLY_MESSAGES, ReadOnlyClient
 from aggregator.markets.hours import trading_day, trading_day_ends
 from aggregator.modules import Order, Position
-from aggregator.modules.account import EndedDay
+from aggregator.modules.account.state import EndedDay
 from tests.connectors.following import MODULES, running
 from tests.connectors.ib_server import (
     AAPL,

@@ -17,7 +17,7 @@ import pytest
 from aggregator.feeds.vendors import ninjatrader
 from aggregator.feeds.vendors.connector import Surroundings, vendor_connector
 from aggregator.modules import Order, Position
-from aggregator.modules.account import EndedDay
+from aggregator.modules.account.state import EndedDay
 from tests.connectors.following import running
 from tests.support import ROOT, Served, eventually, require, shared_file
 

@@ -17,7 +17,7 @@ from aggregator.feeds.run.runner import read_once
 from aggregator.feeds.vendors import topstepx
 from aggregator.feeds.vendors.connector import Surroundings, vendor_connector
 from aggregator.markets.point_values import point_value
-from aggregator.modules.account import EndedDay, Order, Position
+from aggregator.modules.account.state import EndedDay, Order, Position
 from tests.connectors.following import MODULES, running
 from tests.connectors.topstepx_server import (
     ACCOUNTS,

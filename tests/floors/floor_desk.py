@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import msgspec
 
 from aggregator.feeds.run.limits import AccountTable, AccountTables
-from aggregator.modules.floor import Trail
+from aggregator.modules.account.floor import Trail
 from tests.core.rig import Rig
 
 MONDAY = date(2026, 3, 2)

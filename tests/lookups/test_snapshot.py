@@ -39,7 +39,7 @@ def test_one_topic_comes_alone_and_uncut(desk):
 
 
 def test_an_account_is_found_by_its_name(desk):
-    markdown = desk.lookup("snapshot", only="mffu-50k-77").markdown
+    markdown = desk.lookup("snapshot", only="mffu").markdown
     assert "MFFU-50K-77" in markdown and "APEX-1111-01" not in markdown
 
 

@@ -15,7 +15,7 @@ from aggregator.demo import market
 from aggregator.demo.strikes import strikes
 from aggregator.errors import BadArgument
 from aggregator.modules import Chart, Gex
-from aggregator.modules.strikes import StrikeGamma
+from aggregator.modules.strikes.table import StrikeGamma
 from tests.feeds.files import document, read
 from tests.journal.desk import Desk
 from tests.support import run, sample

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from aggregator.markets.hours import trading_day
 from aggregator.modules import EndedDay, Position, RoundTrip
-from aggregator.modules.trades_table import AccountHistory, HistoryDay, TripRow
+from aggregator.modules.trades.table import AccountHistory, HistoryDay, TripRow
 from tests.lookups.trading import FRIDAY, MONDAY, Trading, account, found_in, totals, trip
 from tests.support import COMMAND, Process, Served, eventually
 

@@ -7,7 +7,7 @@ import msgspec
 from aggregator.feeds import read_account
 from aggregator.feeds.run.inputs import Options
 from aggregator.modules import Account, RoundTrip
-from aggregator.modules.trades_answer import TradesFound
+from aggregator.modules.trades.answer import TradesFound
 from tests.feeds.files import document
 from tests.journal.desk import ZONE, Desk
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from aggregator.modules import Account, Position
-from aggregator.modules.account import RoundTrip
+from aggregator.modules.account.copies import copy_groups
+from aggregator.modules.account.state import RoundTrip
 from aggregator.modules.basis import Basis
-from aggregator.modules.copies import copy_groups
 from aggregator.modules.writer import Entry
 
 NOW = datetime(2026, 3, 2, 16, tzinfo=UTC)

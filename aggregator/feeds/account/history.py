@@ -6,8 +6,8 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from aggregator.feeds.account.round_trips import MAX_TRIPS, Ended
-from aggregator.modules.account import Account, RoundTrip
-from aggregator.modules.trades_table import AccountHistory, HistoryDay, Score, TripRow
+from aggregator.modules.account.state import Account, RoundTrip
+from aggregator.modules.trades.table import AccountHistory, HistoryDay, Score, TripRow
 
 # A table is resent with each heartbeat. A trade takes about 90 bytes, and a day's totals 80.
 MAX_ROWS, MAX_ROWS_OF_ALL = 1000, 10_000

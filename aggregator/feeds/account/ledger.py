@@ -27,7 +27,7 @@ from aggregator.markets.hours import DAY, is_trade_date
 from aggregator.markets.point_values import currency_of, point_value
 from aggregator.markets.venues import CME, STOCKS, Market
 from aggregator.modules import Account, Position
-from aggregator.modules.account import DayLow
+from aggregator.modules.account.state import DayLow
 
 MAX_LOWS = 60
 FLAT_AT_FIRST = "The account is taken to be flat before its first listed fill."

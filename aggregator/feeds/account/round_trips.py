@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from aggregator.feeds.run.inputs import significant
-from aggregator.modules.account import RoundTrip
+from aggregator.modules.account.state import RoundTrip
 
 MAX_TRIPS = 500  # in one day
 FROM_ENTRY = (

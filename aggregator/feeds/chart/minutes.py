@@ -24,8 +24,8 @@ from aggregator.feeds.chart.shape import HALF_HOUR
 from aggregator.feeds.chart.totals import terms
 from aggregator.feeds.chart.volume_profile import MAX_PRICES, ranked
 from aggregator.feeds.tables.numbers import Floats
-from aggregator.modules.bars import END
-from aggregator.modules.bars_table import Row, total
+from aggregator.modules.bars.held import END
+from aggregator.modules.bars.table import Row, total
 
 MOST_WAITING, SMALL_BATCH = 30_000, 8_000  # rows
 

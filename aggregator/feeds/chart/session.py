@@ -40,7 +40,7 @@ from aggregator.feeds.run.inputs import BadOption, Options, Session, sentences
 from aggregator.markets.hours import Span
 from aggregator.markets.venues import markets_of
 from aggregator.modules import Bar, Chart
-from aggregator.modules.bars_table import Bars
+from aggregator.modules.bars.table import Bars
 
 SIGNS = {"buy": 1, "sell": -1, None: 0}
 MOST_SHUT = 0.1  # with more of its rows outside a market's hours, a symbol is not in that market

@@ -15,8 +15,8 @@ from aggregator.feeds.chart.totals import SessionTotals
 from aggregator.feeds.chart.volume_profile import value_area
 from aggregator.markets.hours import Span
 from aggregator.markets.venues import Market
-from aggregator.modules.bars import START
-from aggregator.modules.bars_table import (
+from aggregator.modules.bars.held import START
+from aggregator.modules.bars.table import (
     Bars,
     Row,
     SessionBars,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from aggregator.errors import AggregatorError
 from aggregator.feeds.chart.batches import MINUTE_US, Batch, moment
 from aggregator.feeds.tables.numbers import Floats
-from aggregator.modules.bars_table import SCALES
+from aggregator.modules.bars.table import SCALES
 from aggregator.modules.shape import MAX_PRINTS, Print
 
 VALUE_AREA = 0.7

@@ -12,7 +12,7 @@ from aggregator.feeds.gex.chain import YEAR_S, Contracts
 from aggregator.feeds.gex.coverage import Coverage
 from aggregator.feeds.tables.numbers import Floats
 from aggregator.markets.hours import NEW_YORK
-from aggregator.modules.strikes import (
+from aggregator.modules.strikes.table import (
     LARGEST_STRIKES,
     MAX_EXPIRIES,
     NEAREST_STRIKES,

@@ -37,7 +37,7 @@ from aggregator.feeds.tables.numbers import Floats, Mask
 from aggregator.markets.contracts import PRICED_ON_FUTURES
 from aggregator.markets.hours import NEW_YORK
 from aggregator.modules import Gex
-from aggregator.modules.strikes import Strikes
+from aggregator.modules.strikes.table import Strikes
 
 IV_EXPIRY_DAYS = 30
 # Shares of contracts near spot. Overnight, Yahoo zeroes all but a few forgotten strikes.

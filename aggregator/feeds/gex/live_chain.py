@@ -15,7 +15,7 @@ from aggregator.feeds.run.inputs import LARGEST, sentences
 from aggregator.feeds.tables.numbers import Floats, Mask
 from aggregator.markets.hours import NEW_YORK
 from aggregator.modules import Gex
-from aggregator.modules.strikes import Strikes
+from aggregator.modules.strikes.table import Strikes
 from aggregator.text import duration
 
 ENOUGH = 0.95  # not all, since a contract that never traded may have nothing to send

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, convert, structs
 from aggregator.feeds.run.inputs import LARGEST, BadOption, Positive, Reading
 from aggregator.markets.hours import trading_day
 from aggregator.modules import Account
-from aggregator.modules.account import Trails
+from aggregator.modules.account.state import Trails
 from aggregator.modules.writer import Entry
 from aggregator.text import plain
 

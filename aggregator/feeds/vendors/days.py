@@ -13,7 +13,7 @@ from aggregator.feeds.account.ledger import Day
 from aggregator.feeds.run.inputs import significant
 from aggregator.markets.hours import trading_day_ends
 from aggregator.markets.venues import CME, Market, futures_market
-from aggregator.modules.account import Account, DayLow, EndedDay, Position
+from aggregator.modules.account.state import Account, DayLow, EndedDay, Position
 
 LAST_HOUR = timedelta(hours=1)  # of a trading day, in which its market is shut
 F = TypeVar("F", bound=Fill)

@@ -12,7 +12,7 @@ from aggregator.feeds.chart.batches import moment
 from aggregator.feeds.run.inputs import Reading, sentences
 from aggregator.feeds.vendors.accounts import opened_at
 from aggregator.feeds.vendors.days import Days, EndedDays, days_of, held_before
-from aggregator.modules.account import Account, EndedDay, Order, Position
+from aggregator.modules.account.state import Account, EndedDay, Order, Position
 from aggregator.modules.fields import Name
 from aggregator.text import signed
 

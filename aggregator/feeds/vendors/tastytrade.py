@@ -26,7 +26,7 @@ from aggregator.markets.contracts import expires_at, underlying
 from aggregator.markets.hours import DAY, NEW_YORK
 from aggregator.modules import Gex
 from aggregator.modules.fields import Time
-from aggregator.modules.strikes import Strikes
+from aggregator.modules.strikes.table import Strikes
 
 if TYPE_CHECKING:
     import httpx2

@@ -26,7 +26,7 @@ from aggregator.feeds.vendors.days import Days, carried, day_lows, days_of, held
 from aggregator.feeds.vendors.pace import Pace
 from aggregator.markets.point_values import point_value
 from aggregator.markets.venues import CME
-from aggregator.modules.account import Account, Order, Position
+from aggregator.modules.account.state import Account, Order, Position
 from aggregator.modules.fields import Count, Name, Time
 
 if TYPE_CHECKING:

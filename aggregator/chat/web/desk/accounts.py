@@ -1,10 +1,10 @@
 """Every account: its day, its positions with their stops, and the room to its limits."""
 
 from aggregator.chat.web.desk.reading import Reading, View, figure_view
-from aggregator.modules import account_figures as figures
-from aggregator.modules.account import Account
-from aggregator.modules.exposure import Cover, Exposure
-from aggregator.modules.limit_attention import limits
+from aggregator.modules.account import figures
+from aggregator.modules.account.exposure import Cover, Exposure
+from aggregator.modules.account.limit_attention import limits
+from aggregator.modules.account.state import Account
 from aggregator.modules.writer import Entry
 
 

@@ -9,12 +9,12 @@ from aggregator.chat.web.desk.reading import Reading, View, basis_view, figure_v
 from aggregator.chat.web.desk.trades import candles_view, chart_of, markers, trades_mark
 from aggregator.markets.likeness import Likeness, likeness
 from aggregator.modules import calendar, chart, gex
-from aggregator.modules.bars import BarsFound
+from aggregator.modules.bars.held import BarsFound
 from aggregator.modules.basis import combined
 from aggregator.modules.facts import Written
 from aggregator.modules.shape_section import LAST_PRICE
-from aggregator.modules.strikes_lookup import Found as StrikesFound
-from aggregator.modules.trades_answer import TradesFound
+from aggregator.modules.strikes.lookup import Found as StrikesFound
+from aggregator.modules.trades.answer import TradesFound
 from aggregator.modules.writer import Entry
 
 FORMING_S = 5.0  # between two looks at the candle that is forming

@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from aggregator.core.snapshot import Snapshot, entries_of, modules_of, view_of, written
+from aggregator.modules.account.risk import standing
 from aggregator.modules.basis import Basis
 from aggregator.modules.facts import Written
 from aggregator.modules.figure import Figure
-from aggregator.modules.risk import standing
 from aggregator.modules.writer import Entry, Writer
 
 View = dict[str, Any]

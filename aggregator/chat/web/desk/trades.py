@@ -8,9 +8,9 @@ from aggregator.chat.web.desk.lookups import Answer, Lookups
 from aggregator.chat.web.desk.reading import Reading, View, basis_view
 from aggregator.markets.hours import DAY, trading_day
 from aggregator.markets.venues import CME
-from aggregator.modules.bars import BarsFound
-from aggregator.modules.exposure import total
-from aggregator.modules.trades_answer import DayTotals, Trade, TradesFound
+from aggregator.modules.account.exposure import total
+from aggregator.modules.bars.held import BarsFound
+from aggregator.modules.trades.answer import DayTotals, Trade, TradesFound
 
 MINUTE = timedelta(minutes=1)
 TIMEFRAMES, MAX_CANDLES = (1, 2, 5, 15), 120  # in minutes: the shortest that gives so many

@@ -1,0 +1,142 @@
+"""An account's limits, and the room that is left to them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from aggregator.modules.account import figures
+from aggregator.modules.account.risk import Standing
+from aggregator.modules.account.said_once import FLOOR_DOUBTS, FLOOR_RULES, MAY_BE_HIGHER, Said
+from aggregator.modules.account.state import Account
+from aggregator.modules.basis import Basis, combined
+from aggregator.modules.figure import Figure
+from aggregator.modules.writer import Writer
+
+
+def room_left(figure: Figure, amount: float | None, basis: Basis | None, out: Writer) -> str:
+    shown = out.show(figure, amount, basis)
+    return f"{shown} (REACHED)" if amount is not None and amount <= 0 else shown
+
+
+def floor_room(account: Account, now: Standing, out: Writer) -> str:
+    out, at_most = to_floor(account, out)
+    shown = room_left(figures.FLOOR_ROOM, now.floor_room, now.floor_basis, out)
+    return shown if now.floor_room is None else at_most + shown
+
+
+def to_floor(account: Account, out: Writer) -> tuple[Writer, str]:
+    """The writer of a room to the floor, and the words that go before the amount."""
+    if account.floor_at_least:
+        return out.item("", " (at most)"), "at most "
+    typed = account.drawdown_floor_date
+    return out.item("", f" as typed in for {typed}" if typed else ""), ""
+
+
+def _floor(account: Account, said: Said, out: Writer) -> str:
+    doubt, typed = account.floor_at_least, account.drawdown_floor_date
+    shown = out.item("", " (at least)" if doubt else "").show(figures.FLOOR, account.drawdown_floor)
+    remarks = (
+        [FLOOR_RULES[rule]] if (rule := account.drawdown_trails) and not said.floor_rule else []
+    )
+    if typed and not said.floor_date:
+        remarks.append(f"typed in for {out.text(figures.FLOOR_DATE, typed)}")
+        if not said.terms:
+            remarks.append(MAY_BE_HIGHER)
+    if doubt:
+        shown = f"at least {shown}"
+        if not said.terms:
+            remarks.append(FLOOR_DOUBTS[doubt])
+    return f"{shown} ({'; '.join(remarks)})" if remarks else shown
+
+
+def _rule_lines(account: Account, out: Writer) -> Iterator[str]:
+    bound = "" if account.drawdown_trails == "never" else " (at least)"
+    for figure, amount in (
+        (figures.ALLOWANCE, account.drawdown),
+        (figures.FLOOR_STOPS_AT, account.drawdown_stops_at),
+        (figures.FLOOR_AT_OPEN, account.floor_at_open),
+    ):
+        if amount is not None:
+            yield f"- {figure.label.format(bound)}: {out.item('', bound).show(figure, amount)}"
+
+
+def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Iterator[str]:
+    lacking = []
+    if account.daily_loss_limit is None:
+        lacking.append("daily loss limit")
+    else:
+        basis = combined(now.day_basis, now.open_basis)
+        left = room_left(figures.LOSS_ROOM, now.loss_room, basis, out)
+        is_known = now.is_current and account.day_pnl is not None
+        words = _room(now, now.loss_room, left, "open P&L" if is_known else "today's P&L", said)
+        words += _at_stops(
+            now, figures.LOSS_ROOM_AT_STOPS, now.loss_room_at_stops, now.day_basis, out
+        )
+        words += from_close(now, out)
+        words += passed(figures.LOSS_LIMIT_PASSED, now.loss_limit_passed_at, out)
+        limit = out.show(figures.LOSS_LIMIT, account.daily_loss_limit)
+        yield f"- Daily loss limit: {limit}; {words}"
+    if account.drawdown_floor is not None:
+        floor = _floor(account, said, out)
+        needed = "the balance" if account.balance is None else "open P&L"
+        words = _room(now, now.floor_room, floor_room(account, now, out), needed, said)
+        its, at_most = to_floor(account, out)
+        room, basis = now.floor_room_at_stops, now.floor_at_stops_basis
+        words += _at_stops(now, figures.FLOOR_ROOM_AT_STOPS, room, basis, its, at_most)
+        words += passed(figures.FLOOR_PASSED, now.floor_passed_at, out)
+        yield f"- Drawdown floor: {floor}; {words}"
+    elif account.drawdown_trails:
+        yield "- Drawdown floor: unknown, as the settings give no drawdown_floor to start from"
+    else:
+        lacking.append("drawdown floor")
+    if out.room(0):  # the rule's own figures are facts, but no snapshot has room for them
+        yield from _rule_lines(account, out)
+    if now.exposures and lacking:
+        yield f"- {' and '.join(lacking).capitalize()}: not known for this account"
+
+
+def _room(now: Standing, amount: float | None, shown: str, needed: str, said: Said) -> str:
+    if amount is None:
+        return f"room left unknown without {needed}"
+    words = f"room left {shown}" if said.terms else f"room left {shown}, open P&L included"
+    if kinds := sorted({kind for each in now.exposures or () if (kind := each.passed())}):
+        return f"{words}, unless a {kinds[0]} has filled already"
+    return words
+
+
+def _at_stops(
+    now: Standing,
+    figure: Figure,
+    amount: float | None,
+    basis: Basis | None,
+    out: Writer,
+    at_most: str = "",
+) -> str:
+    if amount is not None:
+        others = " and no other order does" if now.other_orders else ""
+        if any(it.order.is_changing for each in now.exposures or () for it in each.stops or ()):
+            others += " (but a stop has a change pending)"
+        return f"; {at_most}{out.show(figure, amount, basis)} if every stop fills{others}"
+    if any(each.uncovered(each.stops or []) for each in now.exposures or ()):
+        return "; unknown at the stops, as some size has no known stop"
+    return ""
+
+
+def passed(figure: Figure, at: datetime | None, out: Writer) -> str:
+    shown = out.show(figure, at)
+    return f". It was PASSED earlier today, at {shown}" if at else ""
+
+
+def from_close(now: Standing, out: Writer) -> str:
+    """Firms differ on where a carried position's day begins, so its room never stands alone."""
+    if not now.carried or (now.loss_room is None and now.loss_room_at_stops is None):
+        return ""
+    words = ". That counts a carried position from entry. If the firm counts from the prior close"
+    if now.carried.earlier_pnl is None:
+        return f"{words}, the room is unknown, and may be far less"
+    basis = combined(now.carried.basis, now.day_basis)
+    room = now.from_close(now.loss_room)
+    left = room_left(figures.LOSS_ROOM_FROM_CLOSE, room, combined(basis, now.open_basis), out)
+    words += f": room left {left}"
+    if (stopped := now.from_close(now.loss_room_at_stops)) is not None:
+        words += f"; {out.show(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, stopped, basis)} at the stops"
+    return words

@@ -1,0 +1,51 @@
+"""A limit that was seen passed stays said for that day, although the account recovers."""
+
+from datetime import date, datetime
+from typing import NamedTuple
+
+from msgspec import structs
+
+from aggregator.modules.account.risk import Standing
+from aggregator.modules.account.state import Account
+from aggregator.modules.basis import Basis, combined
+from aggregator.modules.writer import Entry, Writer
+
+
+class _Passed(NamedTuple):
+    name: str | None
+    day: date | None
+    loss_limit: float | None
+    loss_limit_at: datetime | None
+    floor: float | None
+    floor_at: datetime | None
+
+    def onto(self, account: Account) -> Account:
+        """Not onto another account or day, or a limit that has since been set wider."""
+        if (account.name, account.trading_day) != (self.name, self.day):
+            return account
+        if self.loss_limit_at and account.daily_loss_limit == self.loss_limit:
+            account = structs.replace(account, loss_limit_passed_at=self.loss_limit_at)
+        if self.floor_at and (account.drawdown_floor or 0) >= (self.floor or 0):
+            account = structs.replace(account, floor_passed_at=self.floor_at)
+        return account
+
+
+def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> None:
+    def reached_at(room: float | None, *inputs: Basis | None) -> datetime | None:
+        """Only where it is sure: an order that has filled unseen would have kept it away."""
+        bases = [it for it in (entry.basis, *inputs) if it]
+        whole = combined(*bases)
+        if room is None or room > 0 or not whole or whole.condition != "fresh":
+            return None
+        if whole.is_approximate or any(each.passed() for each in now.exposures or ()):
+            return None
+        return max(it.as_of for it in bases)
+
+    account = entry.state
+    loss_at = now.loss_limit_passed_at or reached_at(now.loss_room, now.day_basis, now.open_basis)
+    floor_at = now.floor_passed_at or reached_at(now.floor_room, now.floor_basis)
+    is_new = (loss_at, floor_at) != (now.loss_limit_passed_at, now.floor_passed_at)
+    if is_new and (loss_at, floor_at) != (account.loss_limit_passed_at, account.floor_passed_at):
+        limit, floor = account.daily_loss_limit, account.drawdown_floor
+        passed = _Passed(account.name, account.trading_day, limit, loss_at, floor, floor_at)
+        out.keep(entry, passed.onto)

@@ -1,0 +1,182 @@
+"""What follows from an account's state: its open P&L, the room it has, and its day so far."""
+
+from datetime import datetime
+from itertools import accumulate, takewhile
+from typing import NamedTuple
+
+from aggregator.markets.hours import DAY, trading_day, trading_day_ends
+from aggregator.modules.account.exposure import (
+    Exposure,
+    exposure,
+    point_value_of,
+    stated_basis,
+    total,
+)
+from aggregator.modules.account.marks import prior_close
+from aggregator.modules.account.state import Account, RoundTrip
+from aggregator.modules.basis import Basis, combined
+from aggregator.modules.chart import Chart
+from aggregator.modules.writer import Entry, Writer
+
+
+class Carried(NamedTuple):
+    """What positions carried into the day had made by the prior day's close."""
+
+    earlier_pnl: float | None
+    basis: Basis | None
+
+
+class Standing(NamedTuple):
+    exposures: list[Exposure] | None
+    is_current: bool  # the day's figures are not known to be another day's
+    open_pnl: float | None
+    loss_room: float | None
+    floor_room: float | None
+    loss_room_at_stops: float | None
+    floor_room_at_stops: float | None
+    other_orders: int  # with size beyond what covers a position
+    carried: Carried | None
+    loss_limit_passed_at: datetime | None
+    floor_passed_at: datetime | None
+    # Each is None where its figures rest on nothing but the account's own state.
+    day_basis: Basis | None
+    open_basis: Basis | None
+    floor_basis: Basis | None
+    floor_at_stops_basis: Basis | None
+
+    def from_close(self, room: float | None) -> float | None:
+        """A room to the loss limit, if a carried position counts from the prior day's close."""
+        earlier = self.carried and self.carried.earlier_pnl
+        return None if earlier is None else total([room, -earlier])
+
+    def has_reached_a_limit(self) -> bool:
+        rooms = self.loss_room, self.from_close(self.loss_room), self.floor_room
+        has_passed = self.loss_limit_passed_at or self.floor_passed_at
+        return bool(has_passed) or any(room is not None and room <= 0 for room in rooms)
+
+
+def standing(entry: Entry[Account], out: Writer) -> Standing:
+    account, stated = entry.state, stated_basis(entry)
+    exposures = open_pnl = stopped = None
+    left = {index: order.quantity for index, order in enumerate(account.orders or ())}
+    if account.positions is not None:
+        exposures = [exposure(entry, it, left, out) for it in account.positions if it.quantity]
+        open_pnl = total([each.pnl for each in exposures])
+        stopped = total([each.stopped_pnl() for each in exposures]) if exposures else None
+    open_basis = combined(*(each.basis for each in exposures or ()))
+    is_current = _is_current(account, out)
+    floor = account.drawdown_floor
+    to_limit = total([account.daily_loss_limit, account.day_pnl]) if is_current else None
+    to_floor = None if floor is None else total([account.balance, -floor])
+    floor_room, floor_basis = total([to_floor, open_pnl]), open_basis
+    if account.balance_has_open_pnl:
+        inside = total([it.position.unrealized_pnl for it in exposures or ()])
+        as_stated, to_floor = to_floor, None if inside is None else total([to_floor, -inside])
+        floor_room = total([to_floor, open_pnl])
+        # An old P&L is not the one that is inside the balance.
+        if floor_room is None or (stated and stated.condition != "fresh"):
+            floor_room, floor_basis = as_stated, None
+    # A floor that its source states may have trailed, so an earlier low says nothing of it.
+    at_open = floor if account.drawdown_floor_date else account.floor_at_open
+    floor_allowed = None
+    if floor is not None and at_open is not None and account.day_pnl is not None:
+        floor_allowed = total([to_floor, floor - at_open, -account.day_pnl])
+    passed = [
+        _passed_at(account, seen, allowed, out) if is_current else None
+        for seen, allowed in (
+            (account.loss_limit_passed_at, account.daily_loss_limit),
+            (account.floor_passed_at, floor_allowed),
+        )
+    ]
+    return Standing(
+        exposures=exposures,
+        is_current=is_current,
+        open_pnl=open_pnl,
+        loss_room=total([to_limit, open_pnl]),
+        floor_room=floor_room,
+        loss_room_at_stops=total([to_limit, stopped]),
+        floor_room_at_stops=total([to_floor, stopped]),
+        other_orders=sum(round(size, 9) > 0 for size in left.values()),
+        carried=_carried(entry, out) if is_current else None,
+        loss_limit_passed_at=passed[0],
+        floor_passed_at=passed[1],
+        day_basis=stated,
+        open_basis=open_basis,
+        floor_basis=floor_basis,
+        floor_at_stops_basis=stated if account.balance_has_open_pnl else None,
+    )
+
+
+def _is_current(account: Account, out: Writer) -> bool:
+    if account.trading_day and account.day_ends_at:
+        return not out.has_passed(account.day_ends_at.timestamp())
+    out.expire_at(trading_day_ends(out.clock.at).timestamp())
+    return account.trading_day in (None, trading_day(out.clock.at))
+
+
+def _is_of_today(account: Account, at: datetime, out: Writer) -> bool:
+    if account.trading_day and account.day_ends_at:
+        return account.day_ends_at - at <= DAY
+    return trading_day(at) >= trading_day(out.clock.at)
+
+
+def _passed_at(
+    account: Account, seen: datetime | None, allowed: float | None, out: Writer
+) -> datetime | None:
+    """When the day had first lost what it was `allowed` to, or was `seen` at that limit."""
+    lows = [(low.at, low.pnl) for low in account.day_lows or ()]
+    if account.day_lows is None and account.trades:
+        trips = run_of(account.trades).trips
+        sums = accumulate(trip.pnl for trip in trips)
+        lows = [(trip.closed_at, pnl) for trip, pnl in zip(trips, sums, strict=True)]
+    times = [at for at, pnl in lows if allowed is not None and round(allowed + pnl, 2) <= 0]
+    return min((at for at in (*times, seen) if at and _is_of_today(account, at, out)), default=None)
+
+
+def _carried(entry: Entry[Account], out: Writer) -> Carried | None:
+    account = entry.state
+    if account.carried is None:  # its time shows that a position is carried, but not how much of it
+        opened = [it.opened_at for it in account.positions or () if it.quantity]
+        opened += [it.opened_at for it in account.trades or ()]
+        is_carried = any(at and not _is_of_today(account, at, out) for at in opened)
+        return Carried(None, None) if is_carried else None
+    amounts: list[float | None] = []
+    bases = []
+    for position in account.carried:
+        close = out.read(Chart, prior_close, position, entry.basis)
+        value = point_value_of(position, account)
+        if close is None or value is None or position.avg_price is None:
+            return Carried(None, None)
+        amounts.append((close.price - position.avg_price) * position.quantity * value)
+        bases.append(close.basis)
+    return Carried(total(amounts), combined(*bases)) if amounts else None
+
+
+class Run(NamedTuple):
+    """The day's round trips, taken together."""
+
+    trips: list[RoundTrip]  # in the order that they closed
+    wins: int
+    losses: int
+    pnl: float | None
+    peak: float | None  # the most that they ever added up to, or 0
+    peak_trip: RoundTrip | None
+    streak: int  # of the latest; negative for losses
+
+
+def run_of(trades: tuple[RoundTrip, ...]) -> Run:
+    trips = sorted(trades, key=lambda trip: trip.closed_at)
+    sums = [0.0, *accumulate(trip.pnl for trip in trips)]
+    best = max(range(len(sums)), key=lambda index: round(sums[index], 8))
+    signs = [(trip.pnl > 0) - (trip.pnl < 0) for trip in reversed(trips)]
+    streak = sum(takewhile(lambda sign: sign == signs[0], signs))
+    peak_trip = trips[best - 1] if best else None
+    return Run(
+        trips,
+        signs.count(1),
+        signs.count(-1),
+        total(sums[-1:]),
+        total([sums[best]]),
+        peak_trip,
+        streak,
+    )

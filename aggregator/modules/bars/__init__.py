@@ -1,0 +1,1 @@
+"""A chart's table of bars, and the `bars` lookup."""

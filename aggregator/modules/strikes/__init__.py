@@ -1,0 +1,1 @@
+"""Gamma's table, and the `strikes` lookup."""

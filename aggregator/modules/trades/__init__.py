@@ -1,0 +1,1 @@
+"""Closed trades as the journal keeps them, and the `trades` lookup."""

@@ -1,0 +1,99 @@
+"""Puts a copy's trades under those of the account that it copies."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta
+
+from msgspec import structs
+
+from aggregator.markets.likeness import Likeness, full_size, likeness
+from aggregator.modules.account.copies import WITHIN_S, copy_groups, is_same_trade
+from aggregator.modules.account.state import Account, RoundTrip
+from aggregator.modules.trades.accounts import Traded
+from aggregator.modules.trades.answer import Trade
+from aggregator.modules.writer import Entry
+from aggregator.text import difference
+
+_LAG = timedelta(seconds=WITHIN_S)
+
+
+def families(accounts: Sequence[Traded], day: date, today: date) -> Iterator[list[Traded]]:
+    """Those that copied each other on a day, the first to fill first. Any other is alone."""
+    entries = {}
+    for its in accounts:
+        if day in its.days:
+            held = its.entry.state.positions if its.entry and day == today else None
+            state = Account(trades=tuple(its.days[day].counted()), positions=held)
+            basis = its.basis(day)._replace(condition="fresh")  # only the past is compared
+            entries[Entry(its.topic, its.key, state, basis, is_shared=its.is_shared)] = its
+    found: dict[Entry[Account], list[Traded]] = {}
+    for group in copy_groups(entries):
+        first = group.out_of_step.other if group.out_of_step else group.members[0]
+        family = found.setdefault(first, [entries[first]] if group.out_of_step else [])
+        family += [entries[member] for member in sorted(group.members, key=_lead)]
+    grouped = {its for family in found.values() for its in family}
+    yield from found.values()
+    yield from ([its] for its in accounts if its not in grouped)
+
+
+def _lead(entry: Entry[Account]) -> tuple[bool, bool, float]:
+    trades = entry.state.trades or ()
+    return entry.is_shared, entry.basis.simulated, sum(it.closed_at.timestamp() for it in trades)
+
+
+Listed = list[tuple[Trade, RoundTrip | None]]
+
+
+def with_copies(family: Sequence[Listed], only_first: bool) -> list[Trade]:
+    """From each account's trades, in the order that they closed, and its open positions."""
+    lines: list[tuple[Trade, RoundTrip | None, list[Trade]]] = []
+    for place, listed in enumerate(family):
+        closed = sorted((it for it in lines if it[1]), key=_closed_at)
+        held = [it for it in lines if not it[1]]
+        for trade, trip in listed:
+            near = held
+            if trip:
+                start = bisect_left(closed, trip.closed_at - _LAG, key=_closed_at)
+                near = closed[start : bisect_right(closed, trip.closed_at + _LAG, key=_closed_at)]
+            for leader, its_trip, copies in near:
+                is_taken = copies and copies[-1].account == trade.account
+                if not is_taken and _is_copy(trade, trip, leader, its_trip):
+                    copies.append(_beside(trade, leader))
+                    break
+            else:
+                if not (only_first and place):
+                    lines.append((trade, trip, []))
+    return [structs.replace(trade, copies=tuple(copies)) for trade, _, copies in lines]
+
+
+def _closed_at(line: tuple[Trade, RoundTrip | None, list[Trade]]) -> datetime:
+    assert line[1] is not None
+    return line[1].closed_at
+
+
+def _is_copy(trade: Trade, trip: RoundTrip | None, other: Trade, its: RoundTrip | None) -> bool:
+    if trip and its:
+        return is_same_trade(trip, its)
+    if trade.opened_at and other.opened_at and abs(trade.opened_at - other.opened_at) > _LAG:
+        return False
+    return (
+        full_size(trade.symbol) == full_size(other.symbol) and trade.quantity * other.quantity > 0
+    )
+
+
+def _beside(copy: Trade, leader: Trade) -> Trade:
+    """Another month's prices say nothing of a fill."""
+    is_alike = likeness(copy.symbol, leader.symbol, None) is Likeness.SAME
+    if not (is_alike or copy.symbol == leader.symbol):
+        return copy
+
+    def above(one: float | None, other: float | None) -> float | None:
+        if one is None or other is None:
+            return None
+        return round(difference(one, other) if copy.quantity > 0 else difference(other, one), 8)
+
+    return structs.replace(
+        copy,
+        entry_better=above(leader.entry_price, copy.entry_price),
+        exit_better=above(copy.exit_price, leader.exit_price),
+    )

@@ -1,0 +1,116 @@
+"""The days that were asked for, and what one account made on one of them."""
+
+from datetime import date, datetime
+from typing import NamedTuple
+
+from msgspec import structs
+
+from aggregator.errors import BadArgument
+from aggregator.markets.hours import CHICAGO, DAY, trading_day
+from aggregator.markets.moments import day_begins
+from aggregator.modules.account.exposure import total
+from aggregator.modules.account.state import RoundTrip
+from aggregator.modules.lookup import Desk, Source
+from aggregator.modules.trades.answer import DayTotals, Totals
+from aggregator.modules.trades.days import AccountDay, adds_up, closes, pnl_of
+
+MAX_DAYS = 1100
+
+
+class Asked(NamedTuple):
+    first: date
+    last: date
+    start: datetime | None  # each only where it cuts a day
+    end: datetime | None
+    now: datetime
+
+    def days(self) -> list[date]:
+        return [self.first + n * DAY for n in range((self.last - self.first).days + 1)]
+
+    def cuts(self, day: date) -> bool:
+        return bool((self.start and day == self.first) or (self.end and day == self.last))
+
+    def has(self, at: datetime) -> bool:
+        return at <= self.now and (self.start or at) <= at and not (self.end and at >= self.end)
+
+
+def asked(desk: Desk, start: str | None, end: str | None) -> Asked:
+    begins, ends = desk.range(start, end)
+    today = last = trading_day(desk.now)
+    if ends and (after := _day_beginning(ends)):
+        last, ends = min(after - DAY, today), None
+    elif ends and ends < desk.now:
+        last = trading_day(ends)
+    else:
+        ends = None
+    first = last
+    if begins and (day := _day_beginning(begins)):
+        first, begins = day, None
+    elif begins:
+        first = trading_day(begins)
+    if (last - first).days > MAX_DAYS:
+        raise BadArgument("The range is over the limit of three years. Give a later start.")
+    return Asked(first, max(first, last), begins, ends, desk.now)
+
+
+def _day_beginning(at: datetime) -> date | None:
+    day = at.astimezone(CHICAGO).date() + DAY
+    return day if day_begins(day) == at else None
+
+
+def day_totals(
+    record: AccountDay, day: date, within: Asked, account: int, source: Source, is_held: bool
+) -> DayTotals:
+    """A whole day has its source's own P&L, as the snapshot does. A part has its trades'."""
+    every = record.counted()
+    trades = [it for it in every if within.has(it.closed_at)]
+    is_whole = not within.cuts(day) and len(trades) == len(every)
+    is_all = record.score is None and not record.lacks_trades and not record.is_fragment
+    end = min(record.ends_at or closes(day), within.end or within.now, within.now)
+    is_current = is_held and end == within.now  # then its condition says how old it is
+    row = DayTotals(
+        day=day,
+        account=account,
+        source=source,
+        currency=record.currency,
+        totals=Totals(),
+        is_cut_short=record.as_of < end and not is_current and not record.is_fragment,
+        is_fragment=record.is_fragment,
+        is_unstated=record.pnl is None,
+        withdrawn=len(record.withdrawn),
+        withdrawn_pnl=pnl_of(record.withdrawn),
+    )
+    totals = Totals() if record.trades is None else _of_trades(trades, lacks_some=not is_all)
+    if not is_whole or record.pnl is None:
+        if not is_whole and record.pnl is not None and not adds_up(record.trades or (), record.pnl):
+            row = structs.replace(row, rest=total([record.pnl, -pnl_of(record.trades or ())]))
+        return structs.replace(row, totals=totals, is_summed=totals.pnl is not None)
+    totals = structs.replace(totals, pnl=total([record.pnl, pnl_of(record.forgotten)]))
+    if score := record.score:
+        more = _of_trades(list(record.forgotten), lacks_some=False)
+        totals = Totals(
+            pnl=totals.pnl,
+            trades=score.trades + len(record.forgotten),
+            wins=score.wins + more.wins,
+            losses=score.losses + more.losses,
+        )
+    elif record.trades is None and record.count == 0:
+        totals = structs.replace(totals, trades=0)
+    elif record.trades is None and record.count is not None:
+        wins = None if record.win_rate is None else round(record.win_rate * record.count)
+        totals = structs.replace(totals, counted=record.count, counted_wins=wins)
+    elif record.trades is not None and not adds_up(record.trades, record.pnl):
+        row = structs.replace(row, rest=total([record.pnl, -pnl_of(record.trades)]))
+    if record.forgotten:
+        row = structs.replace(row, stated=record.pnl, forgotten=len(record.forgotten))
+    return structs.replace(row, totals=totals)
+
+
+def _of_trades(trades: list[RoundTrip], lacks_some: bool) -> Totals:
+    return Totals(
+        pnl=total([it.pnl for it in trades]) if trades or not lacks_some else None,
+        trades=len(trades) if trades or not lacks_some else None,
+        wins=sum(it.pnl > 0 for it in trades),
+        losses=sum(it.pnl < 0 for it in trades),
+        lacks_trades=lacks_some,
+    )
