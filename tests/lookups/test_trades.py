@@ -87,6 +87,12 @@ def test_nothing_closed_after_the_askers_snapshot_is_counted(trading):
     assert "closed after the snapshot's moment: 1" in result.markdown
 
 
+def test_a_position_that_has_closed_since_the_askers_snapshot_is_named(trading):
+    trading.show(account(A, B, C))
+    markdown = trading.trades(C.opened_at + (C.closed_at - C.opened_at) / 2).markdown
+    assert "Of those, still open at that moment: APEX-1 " in markdown
+
+
 def test_only_like_money_is_added(trading):
     kinds = {
         "A": {}, "B": {}, "Euro": {"currency": "EUR"}, "Play": {"simulated": True},

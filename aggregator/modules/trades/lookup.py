@@ -1,7 +1,7 @@
 """The `trades` lookup: closed trades with their totals by day, and the positions still open."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 
 from msgspec import structs
 
@@ -17,7 +17,7 @@ from aggregator.modules.trades.accounts import Traded, account_named, accounts
 from aggregator.modules.trades.answer import AccountSeen, Details, Trade, TradesFound
 from aggregator.modules.trades.charts import Charts
 from aggregator.modules.trades.copies import Listed, families, with_copies
-from aggregator.modules.trades.days import CAVEAT_LENGTH
+from aggregator.modules.trades.days import CAVEAT_LENGTH, AccountDay
 from aggregator.modules.trades.merge import OF_ACCOUNTS, OF_HISTORIES
 from aggregator.modules.trades.stops import last_close, of_position, of_trade
 from aggregator.modules.trades.table import AccountHistory
@@ -35,7 +35,11 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     within = asked(desk, start or None, end or None)
     everyone = accounts(desk, within.first - MARGIN, within.last + MARGIN)
     if not everyone:
-        kept = "none is in the journal for those days" if desk.history else "there is no journal"
+        kept = (
+            "the journal has no list of those days' trades"
+            if desk.history
+            else "there is no journal"
+        )
         raise Rejected(f"No account has data, and {kept}. So no trade is known either way.")
     days = within.days()
     shown = [it for it in everyone if it.entry or not it.days.keys().isdisjoint(days)]
@@ -204,8 +208,7 @@ def _notes(
         yield from _why_no_record(desk, shown or everyone, within)
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
     if within.last >= today:
-        if later := sum(it.closed_at > within.now for _, day in records for it in day.counted()):
-            yield f"Left out, as closed after the snapshot's moment: {later:,}."
+        yield from _closed_since(records, within.now)
         if unknown := [it.label for it in shown if it.entry and it.entry.state.positions is None]:
             yield f"Open positions are unknown for {first_names(unknown, 3)}."
     for its in everyone:
@@ -221,6 +224,22 @@ def _notes(
         yield f"Source's note{whose}: {plain(caveat, CAVEAT_LENGTH)}"
     if len(caveats) > MAX_CAVEATS:
         yield "More notes may qualify these figures. Ask for one account and day."
+
+
+def _closed_since(records: list[tuple[Traded, AccountDay]], now: datetime) -> Iterator[str]:
+    later = [(its, it) for its, day in records for it in day.counted() if it.closed_at > now]
+    if later:
+        yield f"Left out, as closed after the snapshot's moment: {len(later):,}."
+    then_open = [
+        f"{its.label} {'long' if it.quantity > 0 else 'short'} {plain(it.symbol)}"
+        for its, it in later
+        if it.opened_at and it.opened_at <= now
+    ]
+    if then_open:
+        yield (
+            f"Of those, still open at that moment: {first_names(then_open, 3)}. The snapshot has"
+            " their size, entry and stop."
+        )
 
 
 LOOKUP = Lookup(
