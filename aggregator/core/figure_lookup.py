@@ -216,6 +216,8 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
         values = [it.value or 0.0 for it in known]
         highest, lowest = known[values.index(max(values))], known[values.index(min(values))]
         yield f"First known, {told(known[0])}. Last known, {told(known[-1])}."
+        if (basis := known[-1].basis) and (known[-1].at - basis.as_of).total_seconds() >= 60:
+            yield f"That last value rests on data of {out.time(basis.as_of)}."
         yield f"Change from first to last: {series.moved}."
         yield f"Highest sample, {told(highest)}. Lowest sample, {told(lowest)}."
     elif known:

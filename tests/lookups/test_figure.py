@@ -72,6 +72,12 @@ def test_it_ends_at_the_askers_snapshot(desk):
     assert "after the snapshot" not in result.markdown
 
 
+def test_a_value_that_has_stood_for_long_gives_its_own_time(desk):
+    desk.send("gex", gex(5050, zero_gamma=5000))
+    desk.wait(90)
+    assert "rests on data of 09:30 EST." in desk.lookup("figure", id="zero gamma").markdown
+
+
 def test_a_figure_that_has_gone_is_still_found(desk):
     desk.send("chart", {"symbol": "ESH6", "vwap": 5001.5})
     desk.wait(5)

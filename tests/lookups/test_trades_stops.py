@@ -44,8 +44,8 @@ def test_the_first_and_last_stop_and_target(trading):
         ("10:02:59", holding()),  # the order has filled, and the position is about to go
         ("10:03:01", account(A)),
     ) == [
-        "Stop 4,992.00 (8.00 below entry), last 5,000.25 from 10:02:00."
-        " Target 5,016.00, last 5,010.00 from 10:02:00."
+        "Stop 4,992.00 (8.00 below entry), last moved to 5,000.25 at 10:02:00."
+        " Target 5,016.00, last moved to 5,010.00 at 10:02:00."
     ]
 
 
@@ -88,7 +88,7 @@ def test_stops_outlast_a_restart_and_a_weekend(tmp_path):
     with Trading(tmp_path / "journal", "09:00", MONDAY) as trading:
         trading.show(holding(4998, trading_day=MONDAY))
         text = trading.trades().markdown
-        assert "since 03-06 10:00:00\n  - Stop 4,992.00 (8.00 below entry), last 4,998.00" in text
+        assert "since 03-06 10:00:00\n  - Stop 4,992.00 (8.00 below entry), last moved to 4,998.00" in text
 
 
 def test_a_trade_that_was_not_watched_to_its_end_says_so(trading):

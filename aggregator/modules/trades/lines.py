@@ -40,7 +40,7 @@ def write(found: TradesFound, out: Writer) -> Iterator[str]:
         yield _what_it_rests_on(found, out)
         yield "\n| Day | Account | P&L | Trades | Won | Lost | Win rate |\n|-|-|-|-|-|-|-|"
         yield from _rows(found, out)
-    yield from _unknown_days(found)
+    yield from _unknown_days(found, out)
     yield from _remarks(found, out)
     yield from _rests(found, out)
     yield from found.notes
@@ -187,7 +187,7 @@ def _counts(totals: Totals, out: Writer) -> list[str]:
     ]
 
 
-def _unknown_days(found: TradesFound) -> Iterator[str]:
+def _unknown_days(found: TradesFound, out: Writer) -> Iterator[str]:
     names: dict[tuple[str, tuple[date, ...]], list[str]] = {}
     for account in found.accounts:
         for words, lacking in (
@@ -204,6 +204,9 @@ def _unknown_days(found: TradesFound) -> Iterator[str]:
         runs = [list(run) for _, run in groupby(days, partial(bisect, sorted(every - set(days))))]
         spans = [joined(" to ", str(run[0]), len(run) > 1 and str(run[-1])) for run in runs]
         yield f"{words}: {first_names(spans, 5)}, for {_some(its)}."
+    if names and found.first == found.last:
+        evening = out.time(day_begins(found.last + DAY))
+        yield f"A trade after {evening} belongs to the next trading day."
     if len(names) > MAX_REMARKS:
         yield "Other accounts lack days too. Ask for one account."
 

@@ -222,7 +222,7 @@ def _moves(figure: Figure, seen: Sightings, since: datetime, trade: Trade, out: 
     if first.at - since > FILLING:
         words += f" first seen {_clock(first.at, trade, out)}"
     if (moved := _prices(figure, last, out)) != _prices(figure, first, out):
-        words += f", last {moved} from {_clock(last.at, trade, out)}"
+        words += f", last moved to {moved} at {_clock(last.at, trade, out)}"
     if seen.gone_at and not (trade.closed_at and trade.closed_at - seen.gone_at <= FILLING):
         words += f", none from {_clock(seen.gone_at, trade, out)}"
     return words
