@@ -91,7 +91,9 @@ def _find(
     if known and _are_alike(known):
         assert known[0].value is not None and known[-1].value is not None
         change = text.difference(known[-1].value, known[0].value)
-        moved = ("+" if change > 0 else "") + chosen.figure.format(change)
+        moved = chosen.figure.format(change)
+        if change > 0 and not moved.startswith("+"):
+            moved = f"+{moved}"
     edges = [(first, first), *parts, (last, last)]
     gaps = [(a[1], b[0]) for a, b in pairwise(edges) if (b[0] - a[1]).total_seconds() > 2]
     fact, subject = chosen.fact, chosen.subject
@@ -214,6 +216,8 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
         values = [it.value or 0.0 for it in known]
         highest, lowest = known[values.index(max(values))], known[values.index(min(values))]
         yield f"First known, {told(known[0])}. Last known, {told(known[-1])}."
+        if (basis := known[-1].basis) and (known[-1].at - basis.as_of).total_seconds() >= 60:
+            yield f"That last value rests on data of {out.time(basis.as_of)}."
         yield f"Change from first to last: {series.moved}."
         yield f"Highest sample, {told(highest)}. Lowest sample, {told(lowest)}."
     elif known:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from aggregator.bus.publisher import Publisher
-from aggregator.demo.chart import bars, chart, price, symbol
+from aggregator.demo.chart import bars, chart, price, symbol, with_prior_day
 from aggregator.demo.strikes import strikes
 from aggregator.markets.hours import closes_at, trading_day
 from aggregator.markets.venues import CME
@@ -26,7 +26,7 @@ from aggregator.modules import (
     Trade,
 )
 from aggregator.modules.fields import State
-from aggregator.modules.trades_table import AccountHistory, HistoryDay, TripRow
+from aggregator.modules.trades.table import AccountHistory, HistoryDay, TripRow
 
 BASIS = 14.0  # the future's lead over the index
 POINT_VALUE, COSTS = 50, 4  # of one contract
@@ -223,7 +223,7 @@ def simulate(module: str, updates: str) -> None:
             now = datetime.now(UTC)
             if (minute := now.replace(second=0, microsecond=0)) != tabled:
                 if module == "chart":
-                    bus.publish(bars(now))
+                    bus.publish(with_prior_day(bars(now)))
                 elif module == "gex":
                     bus.publish(strikes(gex(minute), minute))
                 tabled = minute

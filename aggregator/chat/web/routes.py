@@ -3,7 +3,6 @@
 import asyncio
 import copy
 from collections.abc import AsyncIterator
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -24,8 +23,6 @@ from aggregator.chat.web.replies import Replies
 from aggregator.chat.web.requests import Handlers, as_json, failure_view, number, thread_name, until
 from aggregator.chat.web.setup import Setup
 from aggregator.chat.web.views import View, question_view, reply_view
-from aggregator.core.condition import conditions, worst
-from aggregator.errors import AggregatorError
 
 REDRAW_S = 0.08
 LOOK_AGAIN_S = 0.4  # at a reply that another process is writing, or that is not yet stored
@@ -58,16 +55,15 @@ class _Question(_View, kw_only=True):
 
 
 class Api:
-    def __init__(self, assistant: Assistant, settings_folder: Path, banner: str | None) -> None:
+    def __init__(self, assistant: Assistant, setup: Setup) -> None:
         self._assistant, self._threads = assistant, assistant.threads
-        self._setup = Setup(settings_folder, banner)
+        self._setup = setup
         self._asking = asyncio.Lock()
         self.replies = Replies(assistant)
 
     def routes(self) -> list[Route]:
         handlers: Handlers = {
             **self._setup.handlers(self.replies.closing),
-            ("GET", "status"): self._status,
             ("POST", "context"): until(self.replies.closing, self._context),
             ("GET", "threads"): self._summaries,
             ("GET", "exchanges"): self._exchanges,
@@ -82,21 +78,6 @@ class Api:
             Route(f"/api/{path}", as_json(handler), methods=[method])
             for (method, path), handler in handlers.items()
         ]
-
-    async def _status(self, request: Request) -> object:
-        try:
-            status = await self._assistant.client.status()
-        except AggregatorError as failure:
-            return {"error": str(failure), "modules": []}
-        modules = []
-        for name, heading in status.modules.items():
-            own = conditions(status, name).values()
-            reasons = (each.problem.text if each.problem else each.rejection for each in own)
-            reason = next(filter(None, reasons), None)
-            modules.append(
-                {"name": name, "heading": heading, "state": worst(own), "reason": reason}
-            )
-        return {"error": None, "modules": modules}
 
     async def _context(self, request: Request) -> object:
         draft = msgspec.json.decode(await request.body(), type=_Draft)
@@ -196,7 +177,8 @@ class Api:
         await self.replies.stop(thread_name(request))
 
     def _options(self, asked: _View) -> ChatSettings:
-        return load_settings(self._setup.folder).overridden(ChatSettings(language=asked.language))
+        given = ChatSettings(language=asked.language, no_tools=self._setup.no_tools)
+        return load_settings(self._setup.folder).overridden(given)
 
     async def _state(self, stored: Exchange) -> _State:
         if answer := self.replies.answers.get(stored.id):  # it knows more than the store

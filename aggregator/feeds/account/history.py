@@ -6,8 +6,8 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from aggregator.feeds.account.round_trips import MAX_TRIPS, Ended
-from aggregator.modules.account import Account, RoundTrip
-from aggregator.modules.trades_table import AccountHistory, HistoryDay, Score, TripRow
+from aggregator.modules.account.state import Account, RoundTrip
+from aggregator.modules.trades.table import AccountHistory, HistoryDay, Score, TripRow
 
 # A table is resent with each heartbeat. A trade takes about 90 bytes, and a day's totals 80.
 MAX_ROWS, MAX_ROWS_OF_ALL = 1000, 10_000
@@ -39,7 +39,11 @@ def history(account: Account, past: Past, note: str | None, accounts: int = 1) -
         )
         room -= len(days[-1].trades or ())
     table = AccountHistory(
-        name=account.name, currency=past.currency, days=tuple(reversed(days)), note=note
+        name=account.name,
+        currency=past.currency,
+        days=tuple(reversed(days)),
+        is_export=True,
+        note=note,
     )
     return (table,) if days else ()
 
