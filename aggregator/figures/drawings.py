@@ -70,7 +70,7 @@ def _json_values(source: str, block: Block) -> Iterator[tuple[Path, re.Match[str
     """Each string and number of valid JSON, with its path. No decoder gives their offsets."""
     path: list[str | int] = []
     is_key = False
-    for found in _JSON.finditer(source, block.start, block.start + len(block.text)):
+    for found in _JSON.finditer(source, block.start, block.end):
         match found[0]:
             case "{" | "[":
                 is_key = found[0] == "{"

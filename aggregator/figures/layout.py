@@ -18,7 +18,7 @@ MAX_COLUMNS = 24
 _LINE = re.compile(r"\ufeff?([^\r\n]*)(?:\r\n?|\n|$)")
 _FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d{1,9}[.)]) +)?(`{3,}(?=[^`]*$)|~{3,})(.*)")
 _START = re.compile(r"(?: {0,3}>)*([ \t]*)(?:(#{1,6} +(?:\d\.\d? +)?)|([-*+•] +|\d{1,3}[.)] +))?")
-_RULE = re.compile(r"[ \t>|:-]*")
+_RULE = re.compile(r"(?=.*\|)(?=.*-)[ \t>|:-]*")  # under a table's header
 _BAR = re.compile(r"(?<!\\)\|")
 _BOLD_LINE = re.compile(r"\*\*[^*]+\*\*[:：]?")
 _UNSEEN = re.compile(
@@ -42,6 +42,7 @@ class Block(Struct):
 
     text: str
     start: int
+    end: int
     above: tuple[Passage, ...]
 
 
@@ -79,8 +80,8 @@ def passages(answer: str) -> Iterator[Passage | Block]:
             first, index = index, _fence_end(answer, lines, index, fence[1]) + 1
             if fence[2].strip().lower() == FENCE and first < index - 1:
                 start, end = lines[first][0], lines[index - 2][1]
-                yield Block(answer[start:end], start, lead + heading)
-        elif "|" in line and index < len(lines) and _is_rule(answer[slice(*lines[index])]):
+                yield Block(answer[start:end], start, end, lead + heading)
+        elif "|" in line and index < len(lines) and _RULE.fullmatch(answer, *lines[index]):
             header = _cells(answer, opening.end(), end, lead + heading)
             yield from header
             index += 1
@@ -109,10 +110,6 @@ def _fence_end(answer: str, lines: list[tuple[int, int]], first: int, mark: str)
         if line.startswith(mark) and not line.strip(mark[0]):
             return index
     return len(lines)
-
-
-def _is_rule(line: str) -> bool:
-    return "|" in line and "-" in line and bool(_RULE.fullmatch(line))
 
 
 def _cells(answer: str, start: int, end: int, above: tuple[Passage, ...]) -> tuple[Passage, ...]:

@@ -47,6 +47,7 @@ class Facts:
     def __init__(self, known: Sequence[Known]) -> None:
         self._prices = {it.size for it in known if it.kind == "price"}
         self._symbols = NOTHING.union(*(it.subjects.get("symbol", ()) for it in known))
+        self._has_ranges = any(it.ranges for it in known)
         self._by_word: dict[str, list[Known]] = {}
         for it in known:
             for word in NOTHING.union(*it.names, *it.loosely):
@@ -55,7 +56,7 @@ class Facts:
     def meaning(self, claim: Claim) -> Meaning:
         """Where the words leave it open, it may also be of the range that was looked up."""
         plain, is_present = self._meaning(claim), claim.words & {"is", "now"}
-        if any(it.ranges or is_present for it in plain.facts):
+        if not self._has_ranges or any(it.ranges or is_present for it in plain.facts):
             return plain
         asked = (claim.around & _PARTS) | (NOTHING if "session" in claim.words else ASKED)
         other = self._meaning(structs.replace(claim, asked=asked))
@@ -101,10 +102,10 @@ class Facts:
         needed, number = own - HINTS - settings(own), claim.number
         is_a_price = not number.is_bare and number.size in self._prices  # if of another market
         beside = {it for it in claim.subjects if claim.mentions(it, Scope.ROW)}
-        for it in dict.fromkeys(it for word in sorted(own) for it in self._by_word.get(word, ())):
+        named = (it for word in sorted(own) for it in self._by_word.get(word, ()))
+        for it in dict.fromkeys(it for it in named if needed <= it.words and it.has_unit(number)):
             is_whole = "account" in it.subjects and "symbol" not in it.subjects and it.is_signed
             unfit = (
-                not needed <= it.words or not it.has_unit(number),
                 not it.is_of_the_size(number) and not (is_a_price and it.kind == "price"),
                 "held" in claim.words and it.has(Trait.QUOTED_TOGETHER),  # an open one is no trade
                 "position" in own and not own & PRICE and it.has(Trait.LAST),  # "2 ES at 9"
@@ -205,8 +206,8 @@ def _about(facts: list[Known], facet: str, words: Words, scope: Scope) -> list[K
 def _is_akin(symbol: Words, known: Known, *, is_loose: bool) -> bool:
     """MES has the prices of ES, and "ES gamma" is that of SPX. But an MES position is no ES one."""
     its = known.subjects["symbol"]
-    is_shared = "future" in its if known.kind in ("price", "points") else "index" in its
-    is_shared &= symbol <= POINT_VALUES.keys()
+    kind = "future" if known.kind in ("price", "points") else "index"
+    is_shared = kind in its and symbol <= POINT_VALUES.keys()
     return (is_loose or is_shared) and any(market_of(it) in its for it in symbol)
 
 

@@ -12,7 +12,7 @@ from aggregator.figures.words import Token
 
 REACH = 48  # tokens searched around a figure; the bound keeps the check linear
 MAX_GAP = 5  # unknown words between a figure and its name
-LEAST_BALANCE = 20_000
+BALANCES = range(20_000, 1_000_000)
 PRICE = frozenset({"last", "spot", "price"})
 EXTREMES = frozenset({"high", "low"})
 SPANS = frozenset({"range", "value_area", "opening_range", "initial_balance", "implied_move"})
@@ -73,7 +73,8 @@ def named(tokens: Sentence, header: Phrase | None, topic: Words) -> Iterator[Nam
         is_measured = right.stop in COMPARISONS or (right.stop == "toward" and not things(own))
         names = distance + names if is_measured or "room" in own else names + distance
         if things(own | row) <= {"close"}:
-            names = _implied(number, beside.text, (own | row) - {"close"}, "exit" in earlier, names)
+            is_firm = bool("exit" in earlier or (number.sign and (left.subjects or settings(own))))
+            names = _implied(number, beside.text, (own | row) - {"close"}, is_firm, names)
         yield at, left, right, names
         if things(own) - PRICE or (content(own) and not things(earlier)):
             earlier = own
@@ -88,7 +89,7 @@ def _implied(number: Number, word: str, own: Words, firm: bool, names: list[Name
         "prior": word == "after",  # "0.1% expected after 0.2%"
     }
     first = [Name(own | {it}, firm) for it in likely if likely[it] and is_free]
-    last = [Name(own | {"balance"})] if is_money and number.size > LEAST_BALANCE else []
+    last = [Name(own | {"balance"})] if is_money and int(number.size) in BALANCES else []
     return [*first, *names, Name(frozenset({"place"})), *last]  # its trade's figures may name it
 
 

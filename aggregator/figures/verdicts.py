@@ -110,7 +110,7 @@ class Judge:
         right = min(facts, key=lambda it: abs(it.size - number.size))
         # If the same figure of another subject has the number, then the name was read rightly.
         swaps = (it for it in holders if it.written.subject != right.written.subject)
-        is_swapped = not name.is_borrowed and any(it.names == right.names != () for it in swaps)
+        is_swapped = not name.is_borrowed and any(set(it.names) & set(right.names) for it in swaps)
         holder, is_money = next(iter(holders), None), right.kind == "money"
         is_a_case = is_money and right.words & claim.words & {"stop", "target"}
         is_no_amount = number.size < 1 or (holder and holder.kind not in ("money", ""))

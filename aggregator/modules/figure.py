@@ -60,6 +60,7 @@ class Figure:
     # What traders call it, in English and with commas between: "high, session high". By default,
     # its label. figures/vocabulary.toml has the synonyms and the other languages. The words
     # "symbol", "event", "time" and "place" (a price or strike) stand for any that is named.
+    # "beginning" and "ending" are the two figures of "from 7 to 9".
     names: str = ""
     loosely: str = ""  # what they may also call it, though that more often means something else
     rank: Rank | None = None  # of its change, if that is told

@@ -58,3 +58,12 @@ def asked(tmp_path_factory):
 def test_verdicts(asked, question, labelled):
     snapshot, lookups, vwaps = asked
     holds(labelled.format(**vwaps), snapshot, lookups=lookups, question=question)
+
+
+def test_a_range_that_was_looked_up_but_is_not_named_leaves_the_figure_neutral(asked):
+    snapshot, lookups, vwaps = asked
+    for labelled in (
+        "VWAP was ⟦unlabelled|{quarter}⟧. VWAP was ⟦unlabelled|{session}⟧.",
+        "VWAP is ⟦confirmed|{session}⟧. VWAP is ⟦contradicted|{quarter}⟧.",
+    ):
+        holds(labelled.format(**vwaps), snapshot, lookups=lookups[:1], question="And at the start?")
