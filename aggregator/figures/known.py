@@ -198,7 +198,7 @@ class Namer:
         aliases |= {f"-{it}": [it] for it in parts if it[0] == "0"}
         aliases |= {f"{parts[0]}{gap}{it}": [parts[0], it] for it in parts[1:] for gap in "- "}
         words = [*parts, self._roles.get(name, "")]
-        aliases |= {it.format(*parts): [word] for it, word in _OF_A_FIRM.items() if word in words}
+        aliases |= {it.format(*words): [word] for it, word in _OF_A_FIRM.items() if word in words}
         aliases |= dict.fromkeys([name, *filter(self._lexicon.is_new, [key])], parts)
         for alias, its in aliases.items():
             self._lexicon.learn(alias, term(of=("account", *its)))
