@@ -20,7 +20,7 @@ _MARKUP = re.compile(
     | \#(?=\#|\s|$) | ~(?=~) | (?<=~)~
     | (?<![^\W_])_ | _(?![^\W_])    # within a word it is not emphasis
     | (?<=:/)/ | (?<=www)\.         # bare addresses turn into links
-    | ^[-+>=~]\B(?![\d.$]) | ^> | (?<=^\d)[.)](?=\s)
+    | ^[-+>=~]\B(?![\d.$]) | ^> | (?<=^\d)[.)](?=\s|$)
     """,
     re.VERBOSE,
 )

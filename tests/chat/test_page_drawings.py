@@ -203,8 +203,9 @@ def test_a_lookup_is_drawn_from_its_stored_result(panel, publish, tmp_path):
 
     rows = sorted(states["strikes"].gamma.rows, key=lambda it: -it.strike)
     bars = boxes(gamma.locator("rect"))
-    widths = [bar["width"] / abs(row.net_gex) for bar, row in zip(bars, rows, strict=True)]
-    assert widths == pytest.approx([widths[0]] * len(rows), rel=0.02)
+    pairs = zip(bars, rows, strict=True)
+    widths = [bar["width"] / abs(row.net_gex) for bar, row in pairs if row.net_gex]
+    assert widths == pytest.approx([widths[0]] * len(widths), rel=0.02)
     assert bars[-1]["right"] == pytest.approx(bars[0]["left"], abs=0.1)  # puts to the left of zero
     expect(gamma).to_contain_text("SPX · All expiries")
     expect(failed).to_contain_text("this lookup failed.bars symbol=<b>CLNo chart is of")

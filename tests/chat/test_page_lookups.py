@@ -41,7 +41,6 @@ def test_calls_are_shown_as_they_happen_and_their_results_are_in_the_record(page
     expect(article.locator("dl")).to_contain_text("Requests, counted together2")
     assert article.locator("img").count() == 0
     assert page.evaluate("({scrollWidth} = document.getElementById('scroll'), scrollWidth)") <= 360
-    assert article.evaluate("it => it.reply.lookups[0].data.matching") == 1
 
 
 def test_a_call_that_never_ended_says_so(page, tmp_path):

@@ -619,11 +619,11 @@ def test_the_table_of_strikes_is_renewed_seldom_but_catches_up(server, monkeypat
     connector = connector_of(server)
     with running(connector) as held:
         first = reading(held).state
-        table = held.get("strikes").state
+        table = held.tables["strikes"]
         assert (table.spot, table.gamma.total_gex) == (SPOT, first.total_gex)
         assert [it.move.method for it in table.expiries] == ["iv"] * 3
         server.push({("Trade", "SPY"): {"time": ms(NOW), "price": SPOT + 1}})
         reading(held, lambda state: state.spot == SPOT + 1)
-        assert held.get("strikes").state == table
+        assert held.tables["strikes"] == table
         connector._table_due = 0
-        eventually(lambda: held.get("strikes").state.spot == SPOT + 1)
+        eventually(lambda: held.tables["strikes"].spot == SPOT + 1)

@@ -164,7 +164,7 @@ def values(kind):
     }[type(kind)]
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", MODULES.sections)
 @settings(max_examples=30)
 @given(data=st.data())
 def test_no_accepted_value_breaks_a_snapshot_or_becomes_markup(name, data):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from aggregator import AggregatorError
@@ -106,6 +106,17 @@ CONTRACT = st.tuples(
 )
 
 
+@example(  # a shallow dip through zero, which is narrower than a usual step
+    [
+        (0.0002, 75, False, 1, 0.5),
+        (0.02, 85, True, 1314, 0.5703125),
+        (0.02, 95, False, 4134, 0.201171875),
+        (0.003, 125, False, 169, 0.16796875),
+        (0.02, 115, False, 747, 0.578125),
+        (0.3, 97, True, 850, 0.3671875),
+        (0.3, 105, True, 302, 0.59375),
+    ]
+)
 @given(st.lists(CONTRACT, min_size=2, max_size=25, unique_by=lambda contract: contract[:2]))
 def test_zero_gamma_is_the_nearest_crossing_of_a_fine_grid(contracts):
     # Each in an expiry of its own, since scattered strikes in one would be a chain with gaps.

@@ -10,6 +10,8 @@ from aggregator.feeds.run.inputs import sentences, significant
 from aggregator.feeds.tables.numbers import Floats, Mask
 
 SEARCH_RANGE = 0.2
+# Where calls and puts differ by less than this share, the sum may dip through zero within a step.
+NEARLY_BALANCED = 0.02
 
 
 def find_zero_gamma(
@@ -49,18 +51,23 @@ def _sign_change(
         return None
     rate, size, least_step, reach = -0.5 / width**2, np.abs(height), width / 3, 4 * width
 
-    def sign(x: float) -> int:
+    def balance(x: float) -> float:
+        """The sum, as a share of its terms' sizes."""
         power = (x - centre) ** 2 * rate
         power -= power.max()  # far from every strike, the sum would underflow to zero
         curves = np.exp(np.maximum(power, -100, out=power))
-        total = np.einsum("i,i", curves, height)
+        share = float(np.einsum("i,i", curves, height) / np.einsum("i,i", curves, size))
         # Where calls and puts cancel exactly, rounding noise is no crossing.
-        return int(np.sign(total)) if abs(total) > 1e-12 * np.einsum("i,i", curves, size) else 0
+        return share if abs(share) > 1e-12 else 0.0
+
+    def sign(x: float) -> int:
+        return int(np.sign(balance(x)))
 
     def away(x: float) -> float:
         return abs(math.expm1(x))
 
-    start = sign(0.0)
+    balances = dict.fromkeys((1, -1), balance(0.0))  # where each walk stands
+    start = int(np.sign(balances[1]))
     walks = {1: (0.0, start), -1: (0.0, start)}
     nearest = None
     while walks:
@@ -70,8 +77,11 @@ def _sign_change(
         if near == end or (nearest is not None and away(near) >= away(nearest)):
             continue
         step = max(float(np.maximum(least_step, np.abs(near - centre) - reach).min()), 5e-5)
+        if 0 < abs(balances[side]) < NEARLY_BALANCED:
+            step = max(step / 8, 5e-5)
         far = side * min(abs(near) + step, abs(end))
-        after = sign(far)
+        balances[side] = balance(far)
+        after = int(np.sign(balances[side]))
         if before * after >= 0:
             walks[side] = (far, after or before)
             if not before and after and walks.get(-side, (0, 0))[1] == -after:
