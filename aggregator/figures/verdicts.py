@@ -141,7 +141,7 @@ class Judge:
         return next((it for it in held if count in it.names), None)
 
     def _holders(self, claim: Claim) -> list[Known]:
-        """The facts that have this number, whatever their names: the present, exact and plain first."""
+        """The facts that have this number, whatever their names, the likeliest first."""
         number, found = claim.number, []
         for size, *_ in () if number.is_bare else number.readings:
             first = bisect_left(self._by_size, size * 0.89, key=_size)
