@@ -122,7 +122,7 @@ class Reader:
         subjects += [*frame.subjects, *((Scope.EARLIER, it) for it in self._earlier)]
         header = frame.header.words if frame.header else NOTHING
         setting = _setting(own | header, leading, frame.titles)
-        is_supposed = any(it.kind in ("if", "would") for it in leading)
+        is_supposed = any(it.kind in ("if", "would") for it in (*leading, *following[:1]))
         case = _case([*leading, *takewhile(lambda it: not it.number, following)])
         tense = next(filter(None, (it.words & _TENSES for it in reversed(leading))), NOTHING)
         if is_supposed or (self._case & self._asked and tense != {"is"} and not part.column):
@@ -155,6 +155,7 @@ class Reader:
             sentence = self._sentences(above)[-1][-REACH:]
             words = words_of(sentence)
             words -= {"earlier"} if "now" in words else NOTHING  # "as of 2 min ago"
+            frame.around |= things(words)
             if not above.text.rstrip().endswith((".", "。")):  # or it introduces nothing
                 named = (it for it in reversed(sentence) if it.kind == "term")
                 frame.subjects += [(Scope.HEADING, it) for it in named]

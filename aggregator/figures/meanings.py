@@ -109,7 +109,8 @@ class Facts:
                 not it.is_of_the_size(number) and not (is_a_price and it.kind == "price"),
                 "held" in claim.words and it.has(Trait.QUOTED_TOGETHER),  # an open one is no trade
                 "position" in own and not own & PRICE and it.has(Trait.LAST),  # "2 ES at 9"
-                is_whole and beside & {"symbol", "side"},  # "the short made $9" is no account's
+                # "The short made $9", or "you got out for $9", is not the account's.
+                is_whole and (beside & {"symbol", "side"} or "done" in claim.context),
             )
             if not any(unfit):
                 yield it

@@ -21,6 +21,7 @@ from aggregator.modules.figure import Trait
 Sizes = set[float]
 NEAR = 0.0015  # how far "about 6,900" may be from a price
 _size = attrgetter("size")
+_OF_TRADES = frozenset({"trades", "wins", "losses", "done"})
 
 Verdict = Literal["confirmed", "old", "contradicted", "unlabelled", "absent"]
 Direction = Literal["above", "below", "long", "short"]
@@ -114,7 +115,9 @@ class Judge:
         holder, is_money = next(iter(holders), None), right.kind == "money"
         is_a_case = is_money and right.words & claim.words & {"stop", "target"}
         is_no_amount = number.size < 1 or (holder and holder.kind not in ("money", ""))
-        is_ownerless = "symbol" not in claim.subjects and "is" not in claim.words
+        is_present = bool(claim.words & {"is", "now", "held"})
+        was_looked_up = holder and holder.is_past and holder.ranges and not right.ranges
+        is_elsewhere = holder and holder.written.fact.id != right.written.fact.id
         doubts = (
             any(_is_in_doubt(claim, it) for it in facts),
             claim.is_supposed and not is_a_case,
@@ -124,8 +127,10 @@ class Judge:
             "event" in right.subjects and not claim.mentions("event", Scope.HEADING),
             # In "the stop is under VAL at 6,813", the figure may be either's.
             claim.is_object and holder and (holder.has(Trait.LAST) or "account" in holder.subjects),
-            # "Its low" may be that of the figure that was looked up.
-            is_ownerless and holder and holder.is_past and holder.ranges and not right.ranges,
+            # "Its low", or "it rose from 9", may be of the figure that was looked up.
+            was_looked_up and not is_present and not ("symbol" in claim.subjects and is_elsewhere),
+            # In a list of trades, "short 2" is no open position.
+            right.has(Trait.SIGNED_SIZE) and not is_present and claim.around & _OF_TRADES,
         )
         if any(doubts) or not (meaning.is_firm or is_swapped or _is_flipped(claim, meaning)):
             return None
