@@ -128,6 +128,46 @@ def test_without_an_engine_a_warning_or_a_trade_drafts_a_question(no_keys, desk,
     expect(desk.get_by_role("button", name="The day before")).to_be_focused()
 
 
+def test_what_is_unknown_is_never_a_word_of_javascript(desk, publish):
+    now, faults = datetime.now(UTC), []
+    desk.on("pageerror", lambda fault: faults.append(fault))
+    winner = RoundTrip(symbol="ES", quantity=1, closed_at=now, pnl=50)
+    bare = Position(symbol="XYZ", quantity=1)
+    publish(Chart(symbol="ES"))
+    for name, fields, review in [
+        ("counted", {"day_pnl": -300, "day_trades": 5}, r"Trades 5"),
+        ("uncounted", {"day_pnl": -200}, r"Trades unknown"),
+        ("unpaid", {"day_trades": 3}, r"Day P&L unknown"),
+        ("won", {"trades": [winner]}, r"Won / lost 1 / 0"),
+        ("lost", {"trades": [replace(winner, pnl=-50)], "positions": [bare]}, r"lost 0 / 1"),
+    ]:
+        limits = {"daily_loss_limit": 1000, "drawdown_trails": "daily"}
+        publish(Account(name=name, trading_day=trading_day(now), **limits, **fields), key=name)
+        desk.locator("#review select").select_option(name)
+        expect(desk.locator("#review")).to_contain_text(review)
+        assert not re.findall("undefined|NaN|null|Invalid", desk.locator("#desk").inner_html())
+    assert faults == []
+
+
+def test_items_are_counted_while_the_view_is_closed_and_red_ones_come_first(desk, served, publish):
+    publish(replace(FUNDED, day_pnl=-700, max_contracts=0.5), key="funded")
+    items = desk.locator("#attention li")
+    expect(items).to_contain_text(["A limit is near", "no stop", "size limit"])
+    assert items.evaluate_all("all => all.map(it => it.className)") == ["grave", "grave", ""]
+    expect(desk.locator(".column-heads")).to_contain_text("Open P&L")
+    expect(desk.locator("#accounts")).to_contain_text("at most: it was not watched all the time")
+    desk.get_by_role("button", name="Desk").click()
+    expect(desk).to_have_title("(3) Snapshot chat", timeout=30_000)
+    expect(desk.locator("#show-desk #begun")).to_have_text("3")
+    publish(replace(FUNDED, positions=()), key="funded")
+    expect(desk).to_have_title("Snapshot chat")
+    expect(desk.locator("#begun")).to_be_hidden()
+    publish(replace(FUNDED, max_contracts=0.5), key="funded")
+    expect(desk).to_have_title("(2) Snapshot chat", timeout=30_000)
+    served.process.kill()
+    expect(desk).to_have_title("(?) Snapshot chat", timeout=30_000)
+
+
 def test_notifications_are_off_at_first_and_then_told_once_with_no_amount(desk, served, publish):
     def begun():
         with served.client() as client:

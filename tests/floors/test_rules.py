@@ -215,6 +215,22 @@ def test_a_start_that_is_still_to_come_waits():
     desk = watched(drawdown_floor_date=MONDAY + DAY)
     desk.account(53_000)
     assert "48,000.00 (trails intraday; typed in for 2026-03-03" in desk.line()
+    assert "The drawdown_floor_date of A is in the future" in desk.rig.markdown()
+    desk.sleep_until(MORNING + DAY)
+    assert "in the future" not in desk.rig.markdown()
+
+
+@pytest.mark.parametrize(("seconds", "doubt"), [(1, None), (3, "closed_trades")])
+def test_a_lack_of_price_is_said_with_its_reason_and_lasts_if_over_two_seconds(seconds, doubt):
+    desk = watched()
+    desk.rig.send("account/B", {"name": "B"})
+    desk.chart(6000)
+    desk.account(positions=long())
+    desk.chart(6030, simulated=True)
+    assert "at least 48,000.00 (open P&L was not always seen)" in desk.line()
+    desk.wait(seconds)
+    desk.chart(6000)
+    assert desk.floor() == (48_000, doubt)
 
 
 @pytest.mark.parametrize(("hours", "doubt"), [(48.5, None), (49.5, "gap")])

@@ -88,7 +88,10 @@ def test_stops_outlast_a_restart_and_a_weekend(tmp_path):
     with Trading(tmp_path / "journal", "09:00", MONDAY) as trading:
         trading.show(holding(4998, trading_day=MONDAY))
         text = trading.trades().markdown
-        assert "since 03-06 10:00:00\n  - Stop 4,992.00 (8.00 below entry), last moved to 4,998.00" in text
+        assert (
+            "since 03-06 10:00:00\n  - Stop 4,992.00 (8.00 below entry), last moved to 4,998.00"
+            in text
+        )
 
 
 def test_a_trade_that_was_not_watched_to_its_end_says_so(trading):

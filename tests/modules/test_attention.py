@@ -83,6 +83,10 @@ def test_the_desk_ends_with_its_position_that_has_no_stop(detail):
 
 LIMITED = replace(FLAT, daily_loss_limit=1000)
 FLOORED = replace(FLAT, drawdown_floor=49_600)
+NO_PRICE = Position(symbol="NQH6", quantity=1, avg_price=21_000)
+BLIND = replace(LIMITED, positions=(NO_PRICE,), orders=None)
+BLIND_FLOOR = replace(BLIND, daily_loss_limit=None, drawdown_floor=48_000, drawdown=2000)
+LACKS = "source_not_fresh"
 CASES = {
     "a quarter of the limit": (replace(LIMITED, day_pnl=-750), []),
     "under a quarter": (replace(LIMITED, day_pnl=-750.01), ["limit_near"]),
@@ -101,6 +105,21 @@ CASES = {
     "a quarter of the drawdown": (replace(FLOORED, drawdown=1600), []),
     "under a quarter of it": (replace(FLOORED, drawdown=2000), ["limit_near"]),
     "at the floor": (replace(FLOORED, balance=49_600), ["limit_reached"]),
+    "near, with no open P&L": (replace(BLIND, day_pnl=-900), ["limit_near", LACKS]),
+    "reached, with no open P&L": (replace(BLIND, day_pnl=-1200), ["limit_reached", LACKS]),
+    "the floor, with no open P&L": (replace(BLIND_FLOOR, balance=47_900), ["limit_reached", LACKS]),
+    "near, with unknown positions": (replace(BLIND, day_pnl=-900, positions=None), ["limit_near"]),
+    "near by the open P&L that is known": (
+        replace(BLIND, positions=(replace(LONG, unrealized_pnl=-900), NO_PRICE)),
+        ["limit_near", LACKS],
+    ),
+    "a limit and no price": (BLIND, [LACKS]),
+    "no limit and no price": (replace(BLIND, daily_loss_limit=None), []),
+    "a balance that has the open P&L": (replace(BLIND_FLOOR, balance_has_open_pnl=True), []),
+    "a limit and no day's P&L": (replace(SAFE, daily_loss_limit=1000, day_pnl=None), [LACKS]),
+    "a floor and no balance": (replace(SAFE, drawdown_floor=48_000, balance=None), [LACKS]),
+    "a rule and no floor": (replace(SAFE, drawdown_trails="daily"), [LACKS]),
+    "flat, with no day's P&L": (replace(LIMITED, day_pnl=None), []),
     "no stop": (NAKED, ["no_stop"]),
     "a target alone": (replace(SAFE, orders=(TARGET,)), ["no_stop"]),
     "unknown orders": (replace(SAFE, orders=None), []),
@@ -345,6 +364,32 @@ def test_a_chart_that_is_not_fresh(account, chart, is_raised):
     assert [it["text"] for it in held(rig)] == ([text] if is_raised else [])
     send(rig, "chart/other", chart)
     assert held(rig) == []
+
+
+def test_a_limits_item_goes_on_when_open_pnl_becomes_unknown():
+    (flat,) = snapshot(replace(LIMITED, day_pnl=-900)).attention
+    blind, _ = snapshot(replace(BLIND, day_pnl=-900)).attention
+    assert blind.id == flat.id
+    assert blind.text.endswith("room left 100.00 on closed trades alone, as open P&L is unknown.")
+    part, _ = texts(replace(BLIND, day_pnl=-900, positions=(LONG, NO_PRICE)))
+    assert part.endswith("room left 100.00 without the open P&L of NQH6, which is unknown.")
+
+
+@pytest.mark.parametrize(
+    ("charts", "why"),
+    [
+        ([], "there is no fresh chart of it"),
+        ([replace(CHART, symbol="NQH6")], "there is no fresh chart of it"),
+        ([replace(CHART, simulated=True)], "its chart is simulated"),
+    ],
+)
+def test_a_limit_that_loses_its_chart_says_so_while_the_market_is_open(charts, why):
+    account = replace(UNVALUED, daily_loss_limit=1000)
+    assert texts(account, CHART) == []
+    assert texts(account, *charts) == [
+        f"A: The room to its daily loss limit is unknown: Long 2 ESH6 has no open P&L, as {why}."
+    ]
+    assert texts(account, *charts, at=NOW + timedelta(days=5)) == []
 
 
 def test_an_account_that_is_not_fresh():

@@ -141,7 +141,23 @@ def test_the_days_own_record_shows_a_limit_that_was_passed(rig, field):
     typed = {"drawdown_floor": 49_100, "drawdown_floor_date": "2026-03-02"}
     assert shown(rig, day_pnl=-200, **{field: [record]}, **typed).count(PASSED) == 2
     # A floor that its source states may have been lower then.
+    rig = Rig()
     assert shown(rig, day_pnl=-200, **{field: [record]}, drawdown_floor=49_100).count(PASSED) == 1
+
+
+@pytest.mark.parametrize("later", [{"balance": 50_000}, {"balance": 50_000, "trades": None}])
+def test_a_pass_that_the_trades_showed_outlasts_a_later_balance_or_list(rig, later):
+    loser = {"pnl": -2100, "symbol": "ESH6", "quantity": 1, "closed_at": rig.time()}
+    day = {"drawdown_floor": 48_000, "drawdown_floor_date": "2026-03-02", "day_pnl": -2100}
+    day |= {"balance": 47_900, "trades": [loser]}
+    assert shown(rig, **day).count(PASSED) == 2
+    assert shown(rig, **day | later).count(PASSED) == 2
+
+
+def test_without_open_pnl_only_a_loss_limit_is_kept_as_passed(rig):
+    shown(rig, positions=[LONG], day_pnl=-1200, drawdown_floor=50_100)
+    state = rig.states()["account"]
+    assert ("loss_limit_passed_at" in state, "floor_passed_at" in state) == (True, False)
 
 
 def test_an_expired_position_is_marked_and_takes_no_later_contracts_price(rig):

@@ -43,7 +43,8 @@ def attention(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Concer
         its = its.about(account=account.name or "", currency=account.currency or "")
         group = group_of.get(entry)
         first = (group.members[0] if group else entry).topic
-        if not (account.simulated and has_real):
+        money_counts = not (account.simulated and has_real)
+        if money_counts:
             for it, alike in _about_money(entry, now, its):
                 yield Concern(
                     it.kind, entry, it.text, about=it.about, name=name, line=f"{first}/{alike}",
@@ -53,7 +54,7 @@ def attention(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Concer
         if group and (odd := group.out_of_step):
             text = f"OUT OF STEP with {_name(odd.other)}, which it copied: {odd.how}."
             yield Concern(kinds.OUT_OF_STEP, entry, text, name=name, line=first)
-        yield from _sources(entry, now, its)
+        yield from _sources(entry, now, money_counts, its)
 
 
 def _name(entry: Entry[Account]) -> str:
@@ -197,7 +198,9 @@ def _before_releases(
         )  # fmt: skip
 
 
-def _sources(entry: Entry[Account], now: Standing, out: Writer) -> Iterator[Concern]:
+def _sources(
+    entry: Entry[Account], now: Standing, money_counts: bool, out: Writer
+) -> Iterator[Concern]:
     """One line for each source, since one feed's accounts fail together."""
     account, texts = entry.state, dict[str, str]()
     for each in now.exposures or ():
@@ -215,12 +218,38 @@ def _sources(entry: Entry[Account], now: Standing, out: Writer) -> Iterator[Conc
                     f" not fresh: {CONDITIONS[lost.basis.condition]}; as of"
                     f" {out.time(lost.basis.as_of)}."
                 )
+        if money_counts and not found:
+            found = _lacking(account, now, each)
         if found and not each.expired_at and _is_trading(position, out):
             texts = found | texts
     for source, text in texts.items():
         yield Concern(
             kinds.SOURCE_NOT_FRESH, entry, text, about=source, name=_name(entry), line=source
         )
+
+
+def _lacking(account: Account, now: Standing, each: Exposure) -> dict[str, str]:
+    """By source: what is missing, where no limit's warning could follow this position."""
+    unknown = {}  # each room that is unknown, with what the account itself lacks for it
+    if account.daily_loss_limit is not None and now.loss_room is None:
+        unknown["daily loss limit"] = "today's P&L" if now.closed_loss_room is None else ""
+    if account.drawdown_floor is None and account.drawdown_trails:
+        unknown["drawdown floor"] = "a drawdown_floor to start from"
+    elif account.drawdown_floor is not None and now.floor_room is None:
+        unknown["drawdown floor"] = "the balance" if account.balance is None else ""
+    found, held = {}, _held(each.position)
+    if lacks := {limit: what for limit, what in unknown.items() if what}:
+        found["figures"] = (
+            f"It holds {held}, and the room to its {' and '.join(lacks)} is unknown without"
+            f" {' and '.join(lacks.values())}."
+        )
+    rest = [it for it in unknown if it not in lacks]
+    if rest and each.pnl is None and isinstance(each.mark, str):
+        found[f"chart/{contract(each.position.symbol)}"] = (
+            f"The room to its {' and '.join(rest)} is unknown: {held} has no open P&L, as"
+            f" {each.mark}."
+        )
+    return found
 
 
 def _is_trading(position: Position, out: Writer) -> bool:

@@ -140,6 +140,21 @@ LOSS_ROOM_FROM_CLOSE_AT_STOPS = replace(
     id="loss_room_from_close_at_stops",
     label=f"{LOSS_ROOM_FROM_CLOSE.label}, at the stops",
 )
+KNOWN_LOSS_ROOM = _amount(
+    "known_loss_room",
+    "Room to the daily loss limit, without the open P&L that is unknown",
+    loosely="room, room to the loss limit, room to the limit",
+)
+KNOWN_LOSS_ROOM_FROM_CLOSE = replace(
+    KNOWN_LOSS_ROOM,
+    id="known_loss_room_from_close",
+    label=f"{KNOWN_LOSS_ROOM.label}, with a carried position counted from the prior close",
+)
+KNOWN_FLOOR_ROOM = _amount(
+    "known_floor_room",
+    "Room to the drawdown floor{}, without the open P&L that is unknown",
+    loosely="room, room to the floor",
+)
 LOSS_LIMIT_PASSED = Figure("loss_limit_passed_at", "Daily loss limit passed at", rank=Rank.MONEY)
 FLOOR_PASSED = Figure("floor_passed_at", "Drawdown floor passed at", rank=Rank.MONEY)
 FLOOR_ROOM = _amount(

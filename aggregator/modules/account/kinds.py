@@ -16,4 +16,6 @@ RELEASE_SOON = Kind("release_soon", "A high-impact release is near, with a posit
 OVER_MAX_CONTRACTS = Kind("over_max_contracts", "An account is over its size limit.", 50)
 FLAT_BY = Kind("flat_by", "A position is open near or after the time to be flat.", 51)
 OUT_OF_STEP = Kind("out_of_step", "A copied account is out of step.", 60)
-SOURCE_NOT_FRESH = Kind("source_not_fresh", "A source that a position depends on is not fresh.", 70)
+SOURCE_NOT_FRESH = Kind(
+    "source_not_fresh", "A source that a position depends on is missing or not fresh.", 70
+)

@@ -11,7 +11,9 @@ from aggregator.modules.account.state import Account
 from aggregator.modules.attention import Kind
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.figure import Figure
+from aggregator.modules.section import first_names
 from aggregator.modules.writer import Writer
+from aggregator.text import plain
 
 NEAR = 0.25  # of the allowance
 
@@ -33,6 +35,7 @@ class _Limit(NamedTuple):
     name: str
     allowance: float | None
     now: _Room
+    known: _Room  # stands in where some open P&L is unknown, so that a warning goes on
     at_stops: _Room
     out: Writer
     passed_at: datetime | None = None
@@ -52,10 +55,12 @@ def limits(account: Account, now: Standing, out: Writer) -> Iterator[Found]:
 def _loss_limits(account: Account, now: Standing, out: Writer) -> Iterator[_Limit]:
     """Firms differ on where a carried position's day begins, so there may be two ways to count."""
     basis = combined(now.day_basis, now.open_basis)
+    known = now.with_known_pnl(now.closed_loss_room)
     limit = _Limit(
         "daily loss limit",
         account.daily_loss_limit,
         _Room(figures.LOSS_ROOM, now.loss_room, basis),
+        _Room(figures.KNOWN_LOSS_ROOM, known, basis),
         _Room(figures.LOSS_ROOM_AT_STOPS, now.loss_room_at_stops, now.day_basis),
         out,
         now.loss_limit_passed_at,
@@ -66,8 +71,10 @@ def _loss_limits(account: Account, now: Standing, out: Writer) -> Iterator[_Limi
     yield limit._replace(doubt="That counts a carried position from entry.")
     room, stopped = now.from_close(now.loss_room), now.from_close(now.loss_room_at_stops)
     close = combined(now.carried.basis, now.day_basis)
+    basis = combined(close, now.open_basis)
     yield limit._replace(
-        now=_Room(figures.LOSS_ROOM_FROM_CLOSE, room, combined(close, now.open_basis)),
+        now=_Room(figures.LOSS_ROOM_FROM_CLOSE, room, basis),
+        known=_Room(figures.KNOWN_LOSS_ROOM_FROM_CLOSE, now.from_close(known), basis),
         at_stops=_Room(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, stopped, close),
         doubt="That is if the firm counts a carried position from the prior close.",
     )
@@ -80,6 +87,7 @@ def _floor(account: Account, now: Standing, out: Writer) -> _Limit:
         "drawdown floor",
         account.drawdown,
         _Room(figures.FLOOR_ROOM, now.floor_room, now.floor_basis),
+        _Room(figures.KNOWN_FLOOR_ROOM, now.with_known_pnl(now.closed_floor_room), now.open_basis),
         _Room(figures.FLOOR_ROOM_AT_STOPS, now.floor_room_at_stops, now.floor_at_stops_basis),
         its,
         now.floor_passed_at,
@@ -89,9 +97,12 @@ def _floor(account: Account, now: Standing, out: Writer) -> _Limit:
 
 
 def _found(limit: _Limit, now: Standing) -> Found | None:
-    room, stopped = limit.now.amount, limit.at_stops.amount
+    left = limit.known if limit.now.amount is None else limit.now
+    room, stopped = left.amount, limit.at_stops.amount
     if room is not None and room <= 0:
         kind, words = kinds.LIMIT_REACHED, "is REACHED"
+        if left is limit.known:
+            words += " by what is known"
     elif limit.passed_at:
         kind = kinds.LIMIT_REACHED
         words = f"was PASSED earlier today, at {limit.out.time(limit.passed_at)}"
@@ -103,12 +114,21 @@ def _found(limit: _Limit, now: Standing) -> Found | None:
     else:
         return None
     if room is not None:
-        words += f"; room left {_shown(limit, limit.now)}"
+        words += f"; room left {_shown(limit, left)}"
+        if left is limit.known:
+            words += _left_out(now)
         if through := sorted({it for each in now.exposures or () if (it := each.passed())}):
             words += f", unless a {through[0]} has filled already"
     text = f"The {limit.name} {words}. {limit.doubt}".rstrip()
     worst = stopped if kind is kinds.LIMIT_AT_STOPS else room
     return Found(kind, limit.name.replace(" ", "_"), text, worst or 0.0)
+
+
+def _left_out(now: Standing) -> str:
+    unvalued = [plain(it.position.symbol) for it in now.exposures or () if it.pnl is None]
+    if len(unvalued) == len(now.exposures or ()):
+        return " on closed trades alone, as open P&L is unknown"
+    return f" without the open P&L of {first_names(unvalued, 3)}, which is unknown"
 
 
 def _shown(limit: _Limit, room: _Room) -> str:

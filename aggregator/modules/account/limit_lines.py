@@ -43,8 +43,7 @@ def _floor(account: Account, said: Said, out: Writer) -> str:
             remarks.append(MAY_BE_HIGHER)
     if doubt:
         shown = f"at least {shown}"
-        if not said.terms:
-            remarks.append(FLOOR_DOUBTS[doubt])
+        remarks.append(FLOOR_DOUBTS[doubt])
     return f"{shown} ({'; '.join(remarks)})" if remarks else shown
 
 

@@ -42,10 +42,16 @@ def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> Non
         return max(it.as_of for it in bases)
 
     account = entry.state
-    loss_at = now.loss_limit_passed_at or reached_at(now.loss_room, now.day_basis, now.open_basis)
-    floor_at = now.floor_passed_at or reached_at(now.floor_room, now.floor_basis)
-    is_new = (loss_at, floor_at) != (now.loss_limit_passed_at, now.floor_passed_at)
-    if is_new and (loss_at, floor_at) != (account.loss_limit_passed_at, account.floor_passed_at):
+    # Closed trades alone can pass a loss limit. A floor may have trailed above the balance.
+    loss_room = now.closed_loss_room if now.loss_room is None else now.loss_room
+    loss_at = now.loss_limit_passed_at or reached_at(loss_room, now.day_basis, now.open_basis)
+    # What the day's trades show is kept too, since a later balance may no longer show it.
+    floor_at = now.floor_passed_at
+    if now.day_basis and now.day_basis.condition != "fresh" and not account.floor_passed_at:
+        floor_at = None  # it rests on a balance and a P&L of different times
+    floor_at = floor_at or reached_at(now.floor_room, now.floor_basis)
+    kept = account.loss_limit_passed_at, account.floor_passed_at
+    if (loss_at or floor_at) and (loss_at, floor_at) != kept:
         limit, floor = account.daily_loss_limit, account.drawdown_floor
         passed = _Passed(account.name, account.trading_day, limit, loss_at, floor, floor_at)
         out.keep(entry, passed.onto)

@@ -34,6 +34,8 @@ class Standing(NamedTuple):
     floor_room: float | None
     loss_room_at_stops: float | None
     floor_room_at_stops: float | None
+    closed_loss_room: float | None  # without any open P&L
+    closed_floor_room: float | None
     other_orders: int  # with size beyond what covers a position
     carried: Carried | None
     loss_limit_passed_at: datetime | None
@@ -49,8 +51,15 @@ class Standing(NamedTuple):
         earlier = self.carried and self.carried.earlier_pnl
         return None if earlier is None else total([room, -earlier])
 
+    def with_known_pnl(self, closed_room: float | None) -> float | None:
+        """A room with the open P&L of only those positions that have one."""
+        return total([closed_room, *(it.pnl for it in self.exposures or () if it.pnl is not None)])
+
     def has_reached_a_limit(self) -> bool:
-        rooms = self.loss_room, self.from_close(self.loss_room), self.floor_room
+        loss, floor = self.with_known_pnl(self.closed_loss_room), self.floor_room
+        if floor is None:
+            floor = self.with_known_pnl(self.closed_floor_room)
+        rooms = loss, self.from_close(loss), floor
         has_passed = self.loss_limit_passed_at or self.floor_passed_at
         return bool(has_passed) or any(room is not None and room <= 0 for room in rooms)
 
@@ -96,6 +105,8 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
         floor_room=floor_room,
         loss_room_at_stops=total([to_limit, stopped]),
         floor_room_at_stops=total([to_floor, stopped]),
+        closed_loss_room=to_limit,
+        closed_floor_room=to_floor,
         other_orders=sum(round(size, 9) > 0 for size in left.values()),
         carried=_carried(entry, out) if is_current else None,
         loss_limit_passed_at=passed[0],

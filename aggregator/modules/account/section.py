@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from aggregator.markets.hours import trading_day, trading_day_ends
 from aggregator.modules.account import figures
 from aggregator.modules.account.attention import attention
 from aggregator.modules.account.copies import copy_groups
@@ -22,7 +23,7 @@ from aggregator.modules.account.said_once import (
 from aggregator.modules.account.state import Account
 from aggregator.modules.basis import combined
 from aggregator.modules.module import FeedRules, Module
-from aggregator.modules.section import MAX_KEYS_NAMED, MAX_KEYS_SHOWN, joined, named
+from aggregator.modules.section import MAX_KEYS_NAMED, MAX_KEYS_SHOWN, first_names, joined, named
 from aggregator.modules.writer import Entry, Line, Writer
 from aggregator.text import plain
 
@@ -84,6 +85,18 @@ def _write(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Line]:
     shown.update(each.entry for each in detailed)
     if rest := [each for each in listed if each.entry not in shown]:
         yield from table(rest, detailed, said)
+    yield from _floors_dated_ahead(listed, out)
+
+
+def _floors_dated_ahead(listed: list[Listed], out: Writer) -> Iterator[str]:
+    """A slip in the date would otherwise hold a trailing floor still, unnoticed."""
+    today = trading_day(out.clock.at)
+    if names := [it.name for it in listed if (it.account.drawdown_floor_date or today) > today]:
+        out.expire_at(trading_day_ends(out.clock.at).timestamp())
+        yield (
+            f"\nThe drawdown_floor_date of {first_names(names, 3)} is in the future, and may be"
+            " mistyped. Until that day the floor is not followed, so the room may be less."
+        )
 
 
 def _head(each: Listed, said: Said, notes: dict[str, Listed]) -> Iterator[Line]:

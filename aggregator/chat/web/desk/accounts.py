@@ -4,6 +4,7 @@ from aggregator.chat.web.desk.reading import Reading, View, figure_view
 from aggregator.modules.account import figures
 from aggregator.modules.account.exposure import Cover, Exposure
 from aggregator.modules.account.limit_attention import limits
+from aggregator.modules.account.said_once import FLOOR_DOUBTS
 from aggregator.modules.account.state import Account
 from aggregator.modules.writer import Entry
 
@@ -104,6 +105,7 @@ def _limits(reading: Reading, entry: Entry[Account]) -> list[View]:
                 "room": reading.figure(entry, figures.FLOOR_ROOM),
                 "at_stops": reading.figure(entry, figures.FLOOR_ROOM_AT_STOPS),
                 "is_at_most": bool(account.floor_at_least),
+                "why_at_most": account.floor_at_least and FLOOR_DOUBTS[account.floor_at_least],
                 "typed_for": None if account.floor_at_least else account.drawdown_floor_date,
                 "passed_at": now.floor_passed_at,
                 "warning": warnings.get("drawdown_floor"),

@@ -43,7 +43,8 @@ class Strip:
                     "troubled": troubled,
                 }
             )
-        return {"error": None, "modules": modules}
+        begun = sum(it.holds for it in status.attention)
+        return {"error": None, "modules": modules, "begun": begun}
 
     async def _name(self, topic: str, status: Status) -> str:
         if topic not in NAMED_BY or topic not in status.topics:

@@ -4,6 +4,8 @@ from bisect import bisect_right
 from datetime import date, datetime, timedelta
 from itertools import accumulate
 
+from msgspec import structs
+
 from aggregator.chat.web.desk.lookups import Answer, Lookups
 from aggregator.chat.web.desk.reading import Reading, View, basis_view
 from aggregator.markets.hours import DAY, trading_day
@@ -118,7 +120,7 @@ def _day(found: TradesFound) -> View:
     return {
         "basis": basis_view(row.source.basis),
         "currency": row.currency,
-        "totals": row.totals,
+        "totals": structs.asdict(row.totals),  # as a record, it would lack what is unknown or 0
         "rest": row.rest,
         "is_partial": is_partial or found.has_more,
         "notes": found.notes,

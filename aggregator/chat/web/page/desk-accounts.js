@@ -8,16 +8,17 @@ import { html, svg } from "./dom.js";
 import { kindName, t } from "./language.js";
 
 const LIMITS = ["loss", "floor"];
-const GRAVE = /^(limit_reached|limit_at_stops|no_stop|part_uncovered|through_stop|unavailable)$/;
+const GRAVE = /^(limit_reached|limit_at_stops|limit_near|no_stop|part_uncovered|through_stop|unavailable)$/;
 
 // An item's own line is the one that the model reads, so it is in English.
 export function attentionPart({ items, basis }) {
   const isSure = basis && !isDoubted(basis) && !clock.isLost;
+  const lastGrave = items.findLastIndex(({ kind }) => GRAVE.test(kind)); // another module's kind may rank above it
   return [
     heading(t("attention"), stamp({ basis })),
     !items.length && remark(t(isSure ? "allClear" : basis ? "unsureClear" : "noAccounts"), basis && !isSure ? "doubtful" : ""),
-    html("ul", {}, items.map((item) =>
-      html("li", { class: GRAVE.test(item.kind) ? "grave" : null, "data-key": item.id, "data-ask": question("askWarning", item) },
+    html("ul", {}, items.map((item, index) =>
+      html("li", { class: index <= lastGrave ? "grave" : null, "data-key": item.id, "data-ask": question("askWarning", item) },
         html("div", {}, html("b", {}, kindName(item)), " ", ltr(item.text)), askButton(kindName(item))))),
   ];
 }
@@ -107,11 +108,15 @@ function card(account, group) {
 
 const columnHeads = () => html("div", { class: "column-heads", "aria-hidden": "true" },
   [["who", "module Account"], ["day", "dayPnl"], ["held", "position"], ...LIMITS.map((name) => [`${name}-room`, `room ${name}`])]
-    .map(([kind, key]) => html("small", { class: kind }, t(key))));
+    .map(([kind, key]) => html("div", { class: kind === "held" ? "held line" : kind },
+      html("small", {}, t(key)), kind === "held" && html("small", {}, t("openPnl")))));
 
 function footnotes(group) {
   const days = new Set(group.flatMap(({ limits }) => limits.map(({ typed_for }) => typed_for)).filter(Boolean));
+  const bounded = Map.groupBy(group, ({ limits }) => limits.find((it) => it.why_at_most)?.why_at_most);
   return [
+    [...bounded].map(([why, accounts]) => why && html("p", { class: "remark" },
+      `${t("room floor")}, ${t("atMost")}: `, ltr(`${why} (${accounts.map(({ name }) => name || t("module Account")).join(", ")}).`))),
     days.size > 0 && remark(`* ${t("typedFor", { day: [...days].sort().join(", ") })}`),
     notes(group.map(({ name, note }) => note && `${name}: ${note}`)),
   ];

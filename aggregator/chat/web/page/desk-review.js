@@ -40,7 +40,7 @@ function day({ basis, totals, rest, currency, is_partial, trades, charts }) {
   return html("div", { class: isDoubted(basis) ? "doubted" : null },
     html("p", { class: "levels" },
       pair("dayPnl", html("strong", {}, totals.pnl === null ? unknown() : signed(totals.pnl)), ` ${currency}`),
-      pair("trades", totals.trades === null ? unknown() : String(totals.trades)),
+      pair("trades", String(totals.trades ?? totals.counted ?? "") || unknown()),
       totals.trades > 0 && pair("wonLost", `${totals.wins} / ${totals.losses}`),
       Boolean(rest) && pair("inNoTrade", signed(rest)),
       is_partial && tag(t("partial"), "warn")),

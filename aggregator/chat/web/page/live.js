@@ -26,8 +26,20 @@ function named(troubled, worst) {
 const chip = (name, state, title, troubled = []) =>
   html("li", { class: state, title }, html("bdi", {}, name), " ", html("b", {}, t(state)), named(troubled, state));
 
+const TITLE = document.title;
+
+// How many items need attention. Losing the count does not clear them.
+function showBegun(count) {
+  const text = String((count ?? ($("begun").hidden ? 0 : "?")) || "");
+  if (text === $("begun").textContent) return;
+  say($("begun"), text);
+  document.title = text ? `(${text}) ${TITLE}` : TITLE;
+}
+
 export async function refreshStrip() {
-  const chips = await poll("GET", "status").then(
+  const status = poll("GET", "status");
+  status.then(({ begun }) => showBegun(begun), () => showBegun());
+  const chips = await status.then(
     ({ error, modules }) =>
       error
         ? [chip(t("aggregator"), "unreachable", error), html("li", { class: "hint" }, t("startIt"))]
