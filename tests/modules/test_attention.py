@@ -161,7 +161,7 @@ def test_one_account(case):
     values = {abs(it.number()) for it in taken.facts() if it.number() is not None}
     for item in taken.attention:
         assert not re.search(r"\d", item.summary)
-        words = re.sub(r"\d\d:\d\d|\d+ (min|s|h)\b|ES[HM]6", "", item.text)
+        words = re.sub(r"\d\d:\d\d|\d+ (min|s|h)\b|(ES|NQ)[HM]6", "", item.text)
         amounts = {float(it.replace(",", "")) for it in re.findall(r"\d[\d,]*(?:\.\d+)?", words)}
         assert amounts <= values
 
