@@ -117,7 +117,7 @@ def test_a_publisher_that_falls_silent_leaves_a_doubt():
 
 def test_a_fault_in_valuing_an_account_leaves_a_doubt_and_stops_nothing(monkeypatch):
     desk = watched()
-    monkeypatch.setattr("aggregator.modules.floor_watch.exposure", lambda *_: 1 / 0)
+    monkeypatch.setattr("aggregator.modules.account.floor_watch.exposure", lambda *_: 1 / 0)
     desk.account(positions=long(500))
     assert desk.floor() == (48_000, "gap")
     assert desk.rig.events("floor.failed")[0]["error"] == "ZeroDivisionError"
