@@ -117,7 +117,6 @@ class Judge:
         is_no_amount = number.size < 1 or (holder and holder.kind not in ("money", ""))
         is_present = bool(claim.words & {"is", "now", "held"})
         was_looked_up = holder and holder.is_past and holder.ranges and not right.ranges
-        is_elsewhere = holder and holder.written.fact.id != right.written.fact.id
         doubts = (
             any(_is_in_doubt(claim, it) for it in facts),
             claim.is_supposed and not is_a_case,
@@ -128,7 +127,7 @@ class Judge:
             # In "the stop is under VAL at 6,813", the figure may be either's.
             claim.is_object and holder and (holder.has(Trait.LAST) or "account" in holder.subjects),
             # "Its low", or "it rose from 9", may be of the figure that was looked up.
-            was_looked_up and not is_present and not ("symbol" in claim.subjects and is_elsewhere),
+            was_looked_up and not is_present,
             # In a list of trades, "short 2" is no open position.
             right.has(Trait.SIGNED_SIZE) and not is_present and claim.around & _OF_TRADES,
         )
@@ -152,10 +151,8 @@ class Judge:
             first = bisect_left(self._by_size, size * 0.89, key=_size)
             for it in self._by_size[first : bisect_right(self._by_size, size * 1.12, key=_size)]:
                 has_size = _has_size(claim, it, is_named=False)
-                if (
-                    it.kind == "price" and it.has(Trait.DETAIL) and not it.has(Trait.CONVERTED)
-                ):  # by chance, if rounded
-                    has_size = size == it.size
+                if it.kind == "price" and it.has(Trait.DETAIL) and not it.has(Trait.CONVERTED):
+                    has_size = size == it.size  # some bar rounds to any price
                 is_opposite = number.sign * it.sign < 0 and (it.is_signed or it.kind == "price")
                 if has_size and it.has_unit(number) and not is_opposite:
                     found.append((it.is_past, abs(it.size - size), it.has(Trait.DETAIL), it))

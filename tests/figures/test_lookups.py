@@ -61,6 +61,32 @@ def test_an_earlier_value_is_old_and_never_the_present_one(desk, name, arguments
     assert [it.is_past for it in found] == [False, False, True]
 
 
+def test_the_value_that_a_figure_moved_from_is_not_contradicted(desk):
+    for level in (4980, 4995):
+        desk.send("gex", Gex(symbol="SPX", spot=5001, zero_gamma=level))
+        desk.wait(60)
+    lookups = [desk.lookup("figure", id="zero gamma")]
+    first, _ = check_figures(
+        "SPX zero gamma crept from 4,980 to 4,995.", desk.live(), lookups=lookups
+    )
+    assert first.verdict == "unlabelled"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Adding 1 ES at 4,735.00 would take APEX-1111-01 to its maximum.",
+        "APEX-1111-02 had a bad one. You got out at 4,731.50 for -$533.",
+        "APEX-1111-01 has 1 win and 3 losses.\n\n1. Short 2 at 4,743.50\n2. Short 1 at 4,731.50",
+    ],
+)
+def test_a_past_or_supposed_trade_is_not_held_against_the_open_position(morning, answer):  # noqa: F811
+    found = check_figures(answer, morning.live())
+    assert found and not [
+        it for it in found if it.fact and it.verdict == "contradicted" and "trip" not in it.fact.id
+    ]
+
+
 def test_only_results_will_do(desk):
     with pytest.raises(AggregatorError, match="the results of"):
         check_figures("9.5", desk.live(), lookups=[{"name": "bars"}])

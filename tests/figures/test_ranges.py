@@ -52,6 +52,10 @@ def asked(tmp_path_factory):
         ("What was VWAP from 9:30 to 9:45?", "VWAP was ⟦confirmed|{quarter}⟧."),
         ("What was VWAP from 9:30 to 9:45?", "VWAP was ⟦contradicted|{session}⟧."),
         ("London, and yesterday?", "In London, VWAP was ⟦confirmed|{london}⟧."),
+        ("What was VWAP from 9:30 to 9:45?", "The current VWAP is ⟦unlabelled|{quarter}⟧."),
+        ("What was VWAP from 9:30 to 9:45?", "The current VWAP is ⟦confirmed|{session}⟧."),
+        ("What was VWAP yesterday?", "Le VWAP actuel est de ⟦unlabelled|{monday}⟧."),
+        ("", "In London, VWAP was ⟦confirmed|{london}⟧. Current VWAP: ⟦unlabelled|{london}⟧."),
         ("What was VWAP in London?", "VWAP is now ⟦confirmed|{session}⟧."),
     ],
 )
