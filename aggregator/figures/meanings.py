@@ -87,7 +87,10 @@ class Facts:
         said = own | claim.around | _stand_ins(claim, Scope.EARLIER)
         is_open = not claim.setting and said & {"now", "session"}
         is_range_sure = all(it.ranges for it in meaning.facts) and not is_open
+        is_placed = all(is_at_its_place(claim, it) for it in meaning.facts)
         for it in self._possible(claim, own):
+            if is_placed and not is_at_its_place(claim, it):
+                continue
             called = _called(claim, it, (*it.names, *it.loosely), own, said)
             telling = (called & _telling(claim, own)) - _FILLERS
             is_less = telling < meaning.called or meaning.called - HINTS - called
@@ -142,6 +145,12 @@ class Facts:
             facts = [it for it in facts if not it.has(Trait.CONVERTED)] or facts
             facts = [it for it in facts if it.is_of_the_size(claim.number)] or facts
         return facts
+
+
+def is_at_its_place(claim: Claim, known: Known) -> bool:
+    """Whether its sentence has its strike, or another price of its trade."""
+    places = claim.subjects["place"].any_of if "place" in claim.subjects else []
+    return any(it <= known.subjects.get("place", NOTHING) for it in places)
 
 
 def _own(claim: Claim, name: Name) -> Words:

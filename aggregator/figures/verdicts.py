@@ -12,7 +12,7 @@ from msgspec import Struct
 from aggregator.figures.arithmetic import MAX_NEAR, Arithmetic, Operation, Term
 from aggregator.figures.claims import Claim, Scope
 from aggregator.figures.known import Known
-from aggregator.figures.meanings import Facts, Meaning
+from aggregator.figures.meanings import Facts, Meaning, is_at_its_place
 from aggregator.figures.naming import Name
 from aggregator.modules.basis import Verdict as Condition
 from aggregator.modules.facts import Fact
@@ -131,7 +131,9 @@ class Judge:
             # In a list of trades, "short 2" is no open position.
             right.has(Trait.SIGNED_SIZE) and not is_present and claim.around & _OF_TRADES,
         )
-        if any(doubts) or not (meaning.is_firm or is_swapped or _is_flipped(claim, meaning)):
+        is_of_a_strike = right.written.item.place and is_money and is_at_its_place(claim, right)
+        is_sure = meaning.is_firm or is_swapped or (is_of_a_strike and not claim.words & {"total", "0dte"})
+        if any(doubts) or not (is_sure or _is_flipped(claim, meaning)):
             return None
         others = (*facts, *self._now.other_meanings(claim, meaning))
         return right if all(_agrees(claim, name, it) is False for it in others) else None
