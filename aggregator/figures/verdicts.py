@@ -51,6 +51,7 @@ class Judge:
     def __init__(self, known: list[Known], earlier: list[Known], moved: Sizes, in_text: Sizes):
         self._known, self._now, self._then = known, Facts(known), Facts(earlier)
         self._moved, self._in_text = moved, moved | in_text
+        self._signed = {(it.size, it.sign) for it in known if it.is_signed}
         self._by_size = sorted([*known, *earlier], key=_size)
 
     def figures(self, claims: Sequence[Claim]) -> Iterator[Figure]:
@@ -65,7 +66,9 @@ class Judge:
                 number, result = claim.number, None
                 figure = partial(Figure, number.start, number.end, path=claim.path)
                 is_in_text = not holders and any(it.size in self._in_text for it in number.readings)
-                if not (agreed or holders or number.is_bare or number.size in self._moved):
+                is_opposite = (number.size, -number.sign) in self._signed  # so not a sum by chance
+                is_plain = agreed or holders or is_opposite or number.size in self._moved
+                if not (is_plain or number.is_bare):
                     result = arithmetic.of(claim, near)
                 # Its own sum of money, or an earlier value that is told as such, is no mistake.
                 is_a_sum = result and result.kind == "money" and not _is_flipped(claim, meaning)
@@ -132,7 +135,11 @@ class Judge:
             right.has(Trait.SIGNED_SIZE) and not is_present and claim.around & _OF_TRADES,
         )
         is_of_a_strike = right.written.item.place and is_money and is_at_its_place(claim, right)
-        is_sure = meaning.is_firm or is_swapped or (is_of_a_strike and not claim.words & {"total", "0dte"})
+        is_sure = (
+            meaning.is_firm
+            or is_swapped
+            or (is_of_a_strike and not claim.words & {"total", "0dte"})
+        )
         if any(doubts) or not (is_sure or _is_flipped(claim, meaning)):
             return None
         others = (*facts, *self._now.other_meanings(claim, meaning))

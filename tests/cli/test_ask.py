@@ -51,7 +51,8 @@ def test_lookups_are_told_on_stderr_and_exported(served, engine):
         served.snapshot(after=bus.publish(news))
         done = served.run("ask", "The Fed?", "--thread", "t")
     assert (done.returncode, done.stdout) == (0, "Let me look.\n\nIt held.\n")
-    found, unknown, told, last = done.stderr.strip().splitlines()
+    lines = [it for it in done.stderr.splitlines() if it and not it.startswith("[Waiting")]
+    found, unknown, told, last = lines
     assert (found, unknown) == ('[Lookup: headlines "words=Fed Powell"]', "[Lookup: no[2J such]")
     assert "There is no lookup" in told
     assert "1,400 prompt tokens in 2 requests" in last

@@ -87,6 +87,19 @@ def test_a_past_or_supposed_trade_is_not_held_against_the_open_position(morning,
     ]
 
 
+def test_a_wrong_sign_is_not_excused_as_a_sum(morning):  # noqa: F811
+    answer = "MFFU-50K-77 has realised $434, so it is up $154 in all. That short shows +$280."
+    assert check_figures(answer, morning.live())[-1].verdict in ("contradicted", "absent")
+
+
+def test_a_strike_beside_it_names_a_figure(desk):
+    hold(desk, chain())
+    result = desk.lookup("strikes")
+    one, other = [it for it in result.written() if it.fact.id.endswith("/net_gex")][:2]
+    said = f"Net GEX is thin. {one.item.place:,.0f} holds {text.dollars(other.fact.value)}."
+    assert check_figures(said, desk.live(), lookups=[result])[-1].verdict == "contradicted"
+
+
 def test_only_results_will_do(desk):
     with pytest.raises(AggregatorError, match="the results of"):
         check_figures("9.5", desk.live(), lookups=[{"name": "bars"}])

@@ -56,6 +56,9 @@ def asked(tmp_path_factory):
         ("What was VWAP from 9:30 to 9:45?", "The current VWAP is ⟦confirmed|{session}⟧."),
         ("What was VWAP yesterday?", "Le VWAP actuel est de ⟦unlabelled|{monday}⟧."),
         ("", "In London, VWAP was ⟦confirmed|{london}⟧. Current VWAP: ⟦unlabelled|{london}⟧."),
+        ("What was VWAP yesterday?", "At the moment VWAP is ⟦unlabelled|{monday}⟧."),
+        ("What was VWAP yesterday?", "VWAP is still ⟦unlabelled|{monday}⟧."),
+        ("What was VWAP yesterday?", "The latest VWAP is ⟦unlabelled|{monday}⟧."),
         ("What was VWAP in London?", "VWAP is now ⟦confirmed|{session}⟧."),
     ],
 )
