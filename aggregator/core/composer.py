@@ -57,6 +57,7 @@ class Composer:
         # Of the snapshot being taken: its topics, and the failing ones that no section has shown.
         self._data: dict[ModuleTopics, Topics] = {}
         self._unshown: dict[Topic, None] = {}
+        self._worked_out: dict[object, Any] = {}
         self._is_brief = self._is_uncut = False
 
     def take(
@@ -71,7 +72,7 @@ class Composer:
 
         An uncut one has the topics of `only` alone, with all that their sections can write.
         """
-        self._is_uncut = is_uncut
+        self._is_uncut, self._worked_out = is_uncut, {}
         head = [self.past_title or notices.title(now.wall // 1, self._zone)]
         sections, problems = {}, {}
         topics: Topics = {}
@@ -122,7 +123,7 @@ class Composer:
 
         It gives all that needs attention now.
         """
-        self._data, self._is_uncut = {}, False
+        self._data, self._worked_out, self._is_uncut = {}, {}, False
         for group, _ in self._everything:
             self._data_of(group, now)
             with contextlib.suppress(Exception):  # a snapshot reports it
@@ -210,9 +211,11 @@ class Composer:
                 continue
             self._data_of(group, now)
             known = self._attended.get(group)
-            with contextlib.suppress(Exception):  # working it out again reports the fault
+            try:
                 if known and known.version == group.version and self._holds(known, now):
                     continue
+            except Exception:
+                pass  # working it out again reports the fault
             self._attended[group], self._attention = self._raise(group, now), None
 
     def _raise(self, group: ModuleTopics, now: Clock) -> _Section:
@@ -248,7 +251,9 @@ class Composer:
             others[other] = other.version
             return entries
 
-        return kind(self._zone, now, held, self._is_brief), others
+        out = kind(self._zone, now, held, self._is_brief)
+        out.worked_out = self._worked_out
+        return out, others
 
     def _write(self, group: ModuleTopics, topics: Collection[Topic], now: Clock) -> _Section:
         module = group.module

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
-from typing import Any, Generic, Literal, Protocol, Self, TypeVar
+from typing import Any, Generic, Literal, Protocol, Self, TypeVar, cast
 
 from aggregator import text
 from aggregator.clock import Clock
@@ -130,6 +130,8 @@ class Writer(View):
         self.readings: list[Reading] = []
         self.kept: dict[str, Callable[[Any], Any]] = {}  # by topic
         self._held = held
+        # The writers of one snapshot share this. See `once`.
+        self.worked_out: dict[object, tuple[Any, list[Reading], list[float]]] = {}
 
     def show(self, figure: Figure, value: Value, basis: Basis | None = None) -> str:
         """The figure's text. `basis` is that of any input from beyond its own state."""
@@ -176,6 +178,20 @@ class Writer(View):
         result = work(self._held(state_type), *args)
         self.readings.append((state_type, work, args, result))
         return result
+
+    def once(self, work: Callable[[Entry[S], "Writer"], T], entry: Entry[S]) -> T:
+        """`work(entry, self)`, which writes nothing, for both a section and its attention."""
+        if (work, entry) in self.worked_out:
+            result, readings, expiries = self.worked_out[work, entry]
+            for state_type in {it[0] for it in readings}:
+                self._held(state_type)  # so that this one follows that module too
+            self.readings += readings
+            self.expiries += expiries
+        else:
+            read, expired = len(self.readings), len(self.expiries)
+            result = work(entry, self)
+            self.worked_out[work, entry] = result, self.readings[read:], self.expiries[expired:]
+        return cast(T, result)
 
 
 class UncutWriter(Writer):

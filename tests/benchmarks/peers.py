@@ -25,7 +25,7 @@ SINK_COUNT = 300_000
 
 
 def states():
-    """The demo's states, with 8 positions."""
+    """The demo's states, with 8 positions, and a floor that stays where it is."""
     found = {name: simulate(datetime.now(UTC)) for name, simulate in SIMULATED.items()}
     positions = [
         Position(
@@ -36,7 +36,7 @@ def states():
         )
         for index, symbol in enumerate(["ES", "NQ", "YM", "RTY", "CL", "GC", "ZN", "6E"])
     ]
-    return found | {"account": replace(found["account"], positions=positions)}
+    return found | {"account": replace(found["account"], positions=positions, drawdown_trails=None)}
 
 
 def message(state, source, seq):

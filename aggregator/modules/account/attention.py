@@ -38,7 +38,7 @@ def attention(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Concer
     is_in_market = any(it.state.positions or it.state.orders for it in entries)
     releases = _releases_soon(out) if is_in_market else []
     for entry in entries:
-        account, now, name = entry.state, standing(entry, out), _name(entry)
+        account, now, name = entry.state, out.once(standing, entry), _name(entry)
         its = out.of(entry, has_ended=not now.is_current)
         its = its.about(account=account.name or "", currency=account.currency or "")
         group = group_of.get(entry)

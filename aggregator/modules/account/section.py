@@ -50,7 +50,7 @@ class _Copies:
 def _write(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Line]:
     listed = []
     for entry in sorted(entries, key=lambda entry: (entry.state.simulated, entry.key)):
-        account, now = entry.state, standing(entry, out)
+        account, now = entry.state, out.once(standing, entry)
         keep_passed_limits(entry, now, out)
         its = out.of(entry, has_ended=not now.is_current)
         its = its.about(account=account.name or "", currency=account.currency or "")
