@@ -128,6 +128,13 @@ def test_without_an_engine_a_warning_or_a_trade_drafts_a_question(no_keys, desk,
     expect(desk.get_by_role("button", name="The day before")).to_be_focused()
 
 
+def test_there_is_no_all_clear_while_a_room_is_unknown(desk, publish):
+    publish(replace(FUNDED, positions=()), key="funded")
+    expect(desk.locator("#attention-items")).to_contain_text("Nothing is flagged.")
+    publish(replace(FUNDED, positions=None), key="funded")
+    expect(desk.locator("#attention-items")).to_contain_text("Nothing is flagged, but")
+
+
 def test_what_is_unknown_is_never_a_word_of_javascript(desk, publish):
     now, faults = datetime.now(UTC), []
     desk.on("pageerror", lambda fault: faults.append(fault))

@@ -132,4 +132,13 @@ def _attention_view(reading: Reading) -> View:
         basis = basis._replace(simulated=all(it.basis.simulated for it in reading.standings))
         if reading.failing_blanks("account"):
             basis = basis._replace(condition="failing")
-    return {"items": reading.snapshot.attention, "basis": basis and basis_view(basis)}
+    lacks_a_room = any(
+        (it.state.daily_loss_limit is not None and now.loss_room is None)
+        or (it.state.drawdown_floor is not None and now.floor_room is None)
+        for it, now in reading.standings.items()
+    )
+    return {
+        "items": reading.snapshot.attention,
+        "basis": basis and basis_view(basis),
+        "lacks_a_room": lacks_a_room,
+    }

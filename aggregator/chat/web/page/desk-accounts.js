@@ -11,8 +11,8 @@ const LIMITS = ["loss", "floor"];
 const GRAVE = /^(limit_reached|limit_at_stops|limit_near|no_stop|part_uncovered|through_stop|unavailable)$/;
 
 // An item's own line is the one that the model reads, so it is in English.
-export function attentionPart({ items, basis }) {
-  const isSure = basis && !isDoubted(basis) && !clock.isLost;
+export function attentionPart({ items, basis, lacks_a_room }) {
+  const isSure = basis && !lacks_a_room && !isDoubted(basis) && !clock.isLost;
   const lastGrave = items.findLastIndex(({ kind }) => GRAVE.test(kind)); // another module's kind may rank above it
   return [
     heading(t("attention"), stamp({ basis })),
