@@ -94,7 +94,8 @@ async def test_a_level_is_only_on_its_own_chart(aggregator, topic, changes, acco
 
 async def test_a_lookup_is_asked_again_only_after_a_change(served, publish, monkeypatch):
     monkeypatch.setattr(kept, "WAIT_S", 60)
-    await asyncio.to_thread(publish, demo_chart.chart(datetime.now(UTC)))
+    for make in (demo_chart.bars, demo_chart.chart):
+        await asyncio.to_thread(publish, make(datetime.now(UTC)))
     async with AsyncSnapshotClient(served.snapshots, timeout_s=60) as client:
         lookups = Lookups(client)
 
