@@ -56,7 +56,7 @@ class _Server(MCPServer):
             Tool(
                 name=name,
                 description=it.description,
-                input_schema=it.schema(),
+                input_schema=it.schema() | {"additionalProperties": False},
                 annotations=READ_ONLY,
             )
             for name, it in self._lookups.items()

@@ -106,11 +106,17 @@ class Store:
             )
         return False
 
+    def parent_of(self, topic: Topic) -> Topic | None:
+        """The topic that a table belongs to. None for any other topic."""
+        if not (module := topic.group.module.table_of):
+            return None
+        return self._topics.get((f"{module}/{topic.key}" if topic.key else module).encode())
+
     def is_left_behind(self, topic: Topic) -> bool:
         """A table whose publisher does not hold its topic may be of anything, and is not read."""
-        if not (module := topic.group.module.table_of):
+        if not topic.group.module.table_of:
             return False
-        parent = self._topics.get((f"{module}/{topic.key}" if topic.key else module).encode())
+        parent = self.parent_of(topic)
         if parent is None or parent.update is None:
             return True
         return parent.held()[1].name != topic.held()[1].name

@@ -9,6 +9,7 @@ from aggregator.errors import Rejected
 from aggregator.journal.archive import Archive
 from aggregator.journal.recorder import Journal
 from aggregator.modules.lookup import Desk, Keeps, P, Page
+from aggregator.modules.module import Module
 from aggregator.modules.registry import Registry
 
 T = TypeVar("T")
@@ -38,14 +39,17 @@ class JournalHistory:
         ]
 
     def pages(self, keeps: Keeps[Any, P], first: date, last: date) -> list[Page[P]]:
-        module = next(it for it in self._modules.values() if it.keeps is keeps)
+        module = self._module_of(keeps)
         return self._ask(
             lambda archive, fault: archive.pages.read(module, first, last, self._now.wall)
         )
 
     def first_days(self, keeps: Keeps[Any, Any]) -> tuple[date, date | None]:
-        module = next(it for it in self._modules.values() if it.keeps is keeps)
+        module = self._module_of(keeps)
         return self._ask(lambda archive, fault: archive.pages.first_days(module, self._now.wall))
+
+    def _module_of(self, keeps: Keeps[Any, Any]) -> Module[Any]:
+        return next(it for it in self._modules.values() if it.keeps is keeps)
 
     def _ask(self, question: Callable[[Archive, str], T]) -> T:
         answer = self._journal.call(question)

@@ -93,18 +93,12 @@ def with_pages(store: Store, now: Clock) -> list[Kept]:
             if topic.update is not None and not store.is_left_behind(topic):
                 held, data = topic.held()[0], topic.data(now)
                 # The settings mark a practice account, and not its table.
-                simulated = held.state.simulated or _is_of_simulated(store, topic)
+                parent = store.parent_of(topic) or topic
+                simulated = held.state.simulated or parent.held()[0].state.simulated
                 basis = Basis(held.as_of, condition(data, topic.problem).verdict, simulated)
                 entry = Entry(topic.name, topic.key, held.state, basis, data.stale, data.shared)
                 kept.append((group.module, entry))
     return kept
-
-
-def _is_of_simulated(store: Store, table: Topic) -> bool:
-    if not (module := table.group.module.table_of):
-        return False
-    parent = store.groups[module].topics[f"{module}/{table.key}" if table.key else module]
-    return bool(parent.held()[0].state.simulated)
 
 
 def restore(parts: Parts, store: Store) -> tuple[Clock, list[str]]:

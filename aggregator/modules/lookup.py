@@ -40,7 +40,7 @@ class Lookup(Generic[A]):
             name: {"type": "string", "description": description}
             for name, description in self.arguments.items()
         }
-        return {"type": "object", "properties": properties, "additionalProperties": False}
+        return {"type": "object", "properties": properties}
 
 
 class Source(Struct, frozen=True):

@@ -20,11 +20,7 @@ class Tool(Struct, frozen=True):
 
     @classmethod
     def of(cls, lookup: Lookup[Any]) -> Self:
-        properties = {
-            name: {"type": "string", "description": description}
-            for name, description in lookup.arguments.items()
-        }
-        return cls(lookup.name, lookup.description, {"type": "object", "properties": properties})
+        return cls(lookup.name, lookup.description, lookup.schema())
 
     def for_anthropic(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "input_schema": self.parameters}
