@@ -10,7 +10,8 @@ from tests.chat.fake_engine import KEYS
 from tests.chat.real_engines import llama_server, ollama_server
 from tests.prompt.passages import PASSAGES
 
-WINDOW = 1792
+# The snapshot's length moves with the markets' hours. At any hour, part of the thread fits in this.
+WINDOW = 1920
 
 
 @pytest.fixture(scope="module")
@@ -71,8 +72,8 @@ def test_the_window_reaches_ollama(ask, tmp_path):
     fill_thread(tmp_path, "ru")
     with ollama_server(tmp_path) as url:
         assert "--engine ollama" in ask("openai", f"{url}/v1", code=1).error
-        reply = ask("ollama", url, "--context-window", 1536)
+        reply = ask("ollama", url, "--context-window", WINDOW)
         (loaded,) = httpx2.get(f"{url}/api/ps", trust_env=False).json()["models"]
-    assert loaded["context_length"] == 1536
+    assert loaded["context_length"] == WINDOW
     assert 512 < reply.usage.input_tokens <= reply.context.estimated_tokens
     assert 2 <= reply.context.dropped_turns < 22
