@@ -35,7 +35,13 @@ def blocks(name, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/prompt.md", "docs/changes.md"]
+    "page",
+    ["README.md", *(f"docs/reference/{it}.md" for it in ("python", "prompt", "changes"))][
+        "README.md",
+        "docs/reference/python.md",
+        "docs/reference/prompt.md",
+        "docs/reference/changes.md",
+    ],
 )
 def test_the_python_examples_run(served, page):
     printed = [
@@ -46,7 +52,7 @@ def test_the_python_examples_run(served, page):
 
 
 def test_the_example_module_is_the_file_and_passes_its_test():
-    module, test, declared, attended, looked_up = blocks("docs/modules.md", "python")
+    module, test, declared, attended, looked_up = blocks("docs/reference/modules.md", "python")
     exec(declared + looked_up, names := {})
     pivots = names["Pivots"](symbol="ES", pivot=5010)
     assert (
@@ -99,7 +105,7 @@ def test_the_protocols_table_is_the_structs():
         fields = [field for field in msgspec.structs.fields(kind) if field.name not in common]
         listed = ", ".join(f"**{f.name}**" if f.required else f.name for f in fields)
         head = f"`{module.name}` | {duration(module.stale_after_s)}" if module else f"`{name}` |"
-        assert f"{head} | {listed} |" in read("docs/protocol.md")
+        assert f"{head} | {listed} |" in read("docs/reference/protocol.md")
 
 
 def test_operations_lists_every_log_event_and_status_field():
@@ -107,7 +113,7 @@ def test_operations_lists_every_log_event_and_status_field():
     logged = r'(?:(?:info|warning|error|exception)\(|"(?:info|warning|error)",)\s*"(\w+\.\w+)"'
     events = set(re.findall(logged, source))
     assert len(events) > 15
-    page = read("docs/operations.md")
+    page = read("docs/reference/operations.md")
     assert {
         name for name in (*events, *Status.__struct_fields__) if f"`{name}`" not in page
     } == set()
@@ -120,6 +126,6 @@ def test_the_jq_lines_answer_their_questions(served, tmp_path):
     served.process.wait_for("snapshot.served")
     refusal = {"event": "update.rejected", "level": "warning", "topic": "gex", "field": "v"}
     (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, [*served.process.log, refusal])))
-    for line in re.findall(r"^jq .*", read("docs/operations.md"), re.MULTILINE):
+    for line in re.findall(r"^jq .*", read("docs/reference/operations.md"), re.MULTILINE):
         answer = subprocess.check_output(["sh", "-c", line], cwd=tmp_path, text=True)
         assert answer.strip() not in ("", "null"), line

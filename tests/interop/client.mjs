@@ -1,4 +1,4 @@
-// A client, following "Requests" in docs/protocol.md.
+// A client, following "Requests" in docs/reference/protocol.md.
 //
 //   node client.mjs ADDRESS [RECEIPT] [TIMEOUT_S]
 //

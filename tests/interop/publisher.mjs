@@ -1,4 +1,4 @@
-// A publisher, following the four steps of "Writing a publisher" in docs/protocol.md.
+// A publisher, following the four steps of "Writing a publisher" in docs/reference/protocol.md.
 //
 //   echo '{"symbol": "SPX", "spot": 5321.4}' | node publisher.mjs ADDRESS TOPIC [HEARTBEAT_S]
 //

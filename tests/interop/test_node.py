@@ -1,4 +1,4 @@
-"""A publisher and a client in JavaScript, written from docs/protocol.md alone."""
+"""A publisher and a client in JavaScript, written from docs/reference/protocol.md alone."""
 
 import json
 import shutil

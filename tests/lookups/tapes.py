@@ -94,7 +94,7 @@ def expected(rows):
 
 
 def value_area(trades):
-    """As docs/formulas.md defines it."""
+    """As docs/reference/formulas.md defines it."""
     volumes = Counter()
     for trade in trades:
         volumes[trade.price] += int(trade.size)

@@ -42,7 +42,7 @@ async def test_an_installed_package_shows_up_everywhere(tmp_path, monkeypatch):
     package, site = tmp_path / "package", tmp_path / "site"
     package.mkdir()
     shutil.copy(EXAMPLE, package)
-    (package / "pyproject.toml").write_text(blocks("docs/modules.md", "toml")[0])
+    (package / "pyproject.toml").write_text(blocks("docs/reference/modules.md", "toml")[0])
     install = [sys.executable, "-m", "pip", "install", "--no-index", "--no-build-isolation"]
     subprocess.run([*install, "--no-deps", "--target", site, package], check=True)
     without = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
