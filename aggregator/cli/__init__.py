@@ -10,6 +10,7 @@ from aggregator.errors import AggregatorError, missing_extra
 
 # Each command, and the extra that it may need.
 COMMANDS = {
+    "start": "start",
     "serve": "feeds",
     "demo": "chat",
     "snapshot": None,

@@ -8,8 +8,9 @@ import click
 from aggregator.chat.settings import ENGINES, MAX_TIMEOUT_S, ChatSettings, load_settings
 from aggregator.cli import chat_flags
 from aggregator.cli.output import with_output
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.data_folder import data_folder
+from aggregator.desk.settings import Settings
 
 
 @click.command("ask")

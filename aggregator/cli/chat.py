@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from aggregator.cli import chat_flags
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.data_folder import data_folder
+from aggregator.desk.settings import Settings
 
 PORT: dict[str, Any] = {"type": click.IntRange(0, 65535), "default": 7853, "show_default": True}
 

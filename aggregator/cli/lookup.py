@@ -1,8 +1,9 @@
 import click
 
 from aggregator.cli.output import with_output
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.core.lookups import lookups_of
+from aggregator.desk.settings import Settings
 from aggregator.modules.registry import Registry
 
 

@@ -1,6 +1,7 @@
 import click
 
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
+from aggregator.desk.settings import Settings
 
 
 @click.command("mcp")

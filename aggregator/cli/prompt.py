@@ -5,9 +5,10 @@ import msgspec
 
 from aggregator.cli import chat_flags
 from aggregator.cli.output import with_output
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.core.lookups import lookups_of
 from aggregator.core.snapshot import Snapshot
+from aggregator.desk.settings import Settings
 from aggregator.errors import Rejected, Unavailable
 from aggregator.modules.registry import Registry
 from aggregator.prompt import Estimate, Texts, Turn, build_prompt

@@ -11,11 +11,12 @@ import msgspec
 
 from aggregator.bus.publisher import send_checked
 from aggregator.cli.options import Command
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.cli.signals import until_stopped
 from aggregator.core.outgoing import Outgoing
 from aggregator.core.updates import explain
 from aggregator.core.wire import Receipt, Status
+from aggregator.desk.settings import Settings
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.inputs import BadOption, flag, named_price
 from aggregator.feeds.run.settings import STDIN, Feed

@@ -1,7 +1,9 @@
 import asyncio
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
@@ -9,8 +11,9 @@ import msgspec
 from aggregator.children import child_process
 from aggregator.cli.chat import PORT, serve_page
 from aggregator.cli.options import env_option
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.data_folder import data_folder
+from aggregator.desk.settings import Settings
 from aggregator.errors import AggregatorError, missing_extra
 from aggregator.feeds.run.limits import AccountTables
 from aggregator.modules.registry import Registry
@@ -55,7 +58,7 @@ def command(settings: Settings, chat: bool, chat_port: int, output: str | None) 
         listen(chat_port, "--chat-port").close()
     set_up_logs(file=output)
     _allow_open_files()
-    run_until_stopped(_serve(settings, chat_port if chat else None, output))
+    run_until_stopped(serve_desk(settings, (_run_chat, chat_port) if chat else None, output))
 
 
 def _allow_open_files() -> None:
@@ -69,7 +72,10 @@ def _allow_open_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-async def _serve(settings: Settings, chat_port: int | None, log_file: str | None) -> None:
+async def serve_desk(
+    settings: Settings, page: tuple[Any, ...] | None, log_file: str | None
+) -> None:
+    """`page` is the function that serves it, and its arguments after the settings."""
     from aggregator.bus.server import Aggregator
     from aggregator.feeds.run.process import keep_running
 
@@ -97,13 +103,13 @@ async def _serve(settings: Settings, chat_port: int | None, log_file: str | None
         work = [
             keep_running(_run_feeds, effective, log_file) if settings.feed else asyncio.Future()
         ]
-        if chat_port is not None:
-            work.append(_chat(effective, chat_port))
+        if page:
+            work.append(_chat(page[0], effective, *page[1:]))
         await asyncio.gather(*work)
 
 
-async def _chat(settings: Settings, port: int) -> None:
-    with child_process(_run_chat, settings, port, grace_s=CHAT_STOP_S) as child:
+async def _chat(run: Callable[..., None], *args: object) -> None:
+    with child_process(run, *args, grace_s=CHAT_STOP_S) as child:
         while child.poll() is None:
             await asyncio.sleep(0.2)
     raise AggregatorError("The chat page stopped. To run the desk alone, leave out --chat.")

@@ -4,7 +4,8 @@ import socket
 
 import click
 
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
+from aggregator.desk.settings import Settings
 from aggregator.errors import AggregatorError, Rejected
 from aggregator.modules.registry import Registry
 

@@ -5,9 +5,10 @@ import click
 
 from aggregator.bus.client import SnapshotClient, moment_at
 from aggregator.cli.output import with_output
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.core.snapshot import fact_lines
 from aggregator.core.wire import Detail
+from aggregator.desk.settings import Settings
 from aggregator.errors import Unavailable
 
 WATCH_EVERY_S = 1.0

@@ -4,9 +4,10 @@ from datetime import datetime
 import click
 import msgspec
 
-from aggregator.cli.settings import Settings, with_settings
+from aggregator.cli.settings import with_settings
 from aggregator.core.condition import conditions
 from aggregator.core.wire import JournalStatus, Status
+from aggregator.desk.settings import Settings
 from aggregator.text import duration
 
 _TROUBLES = {

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from aggregator import AggregatorError
-from aggregator.cli.settings import Settings, load
 from aggregator.data_folder import data_folder
+from aggregator.desk.settings import Settings, load
 from aggregator.feeds.run.settings import Feed
 from tests.feeds.files import FILLS
 from tests.support import ROOT, free_address, run
@@ -68,7 +68,7 @@ def test_the_example_feeds_every_module():
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "settings.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "settings.md").read_text("utf-8")
     names = {*Settings.__struct_fields__, *Feed.__struct_fields__} - {"feed"}
     assert [name for name in names if f"`{name}`" not in page] == []
 

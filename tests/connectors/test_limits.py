@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from aggregator import AggregatorError
-from aggregator.cli.settings import load
+from aggregator.desk.settings import load
 from aggregator.feeds.run.runner import following, read_once
 from aggregator.markets.hours import trading_day
 from tests.connectors.following import MODULES, Held

@@ -3,7 +3,7 @@
 import pytest
 
 from aggregator import AggregatorError
-from aggregator.cli.settings import load
+from aggregator.desk.settings import load
 from tests.connectors.following import MODULES
 
 DATABENTO = 'type = "databento"\nsymbols = "ESH4"\naddress = "127.0.0.1:1"'

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from aggregator import render
-from aggregator.cli.settings import load
+from aggregator.desk.settings import load
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.inputs import Reading
 from aggregator.feeds.run.limits import DeskLimits, Limits

@@ -22,7 +22,7 @@ from aggregator import (
 )
 from aggregator.bus import keys, recall
 from aggregator.chat.mcp import build_server
-from aggregator.cli.settings import load
+from aggregator.desk.settings import load
 from aggregator.journal import recorder
 from aggregator.journal.archive import Archive
 from aggregator.modules import Gex

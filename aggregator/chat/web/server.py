@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import mimetypes
 import secrets
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -53,16 +53,18 @@ async def chat_page(
     *,
     banner: str | None = None,
     no_tools: bool = False,
+    set_up_routes: Sequence[Route] = (),
 ) -> AsyncIterator[str]:
     """Serves for the length of the block, and gives the address to open. Port 0 is any free one."""
     listener = listen(port, "--port")
     port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may call it plain text
-    api = Api(assistant, Setup(settings_folder, banner, no_tools))
+    api = Api(assistant, Setup(settings_folder, banner, no_tools, bool(set_up_routes)))
     desk = DeskApi(assistant.client.quietly(), api.replies.closing)
     files = StaticFiles(directory=Path(__file__).with_name("page"), html=True)
+    routes = [*api.routes(), *desk.routes(), *set_up_routes, Mount("/", files)]
     config = uvicorn.Config(
-        Guard(Starlette(routes=[*api.routes(), *desk.routes(), Mount("/", files)]), port, token),
+        Guard(Starlette(routes=routes), port, token),
         http=_Connection,
         backlog=ACCEPTED_AT_ONCE,
         lifespan="off",

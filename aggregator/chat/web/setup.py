@@ -42,6 +42,7 @@ class Setup:
     folder: Path
     banner: str | None  # says that the data is simulated, or a replay
     no_tools: bool = False  # by the server's flag, which no page can undo
+    can_set_up: bool = False  # under `start`, where the page edits the settings file
 
     def handlers(self, closing: asyncio.Event) -> Handlers:
         return {
@@ -66,6 +67,7 @@ class Setup:
             "max_image_bytes": questions.MAX_IMAGE_BYTES,
             "banner": self.banner,
             "no_tools": self.no_tools,
+            "can_set_up": self.can_set_up,
         }
 
     async def _save(self, request: Request) -> object:

@@ -1,0 +1,1 @@
+"""What the set-up page asks of its server, under `start` alone."""

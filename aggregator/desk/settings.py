@@ -1,0 +1,164 @@
+"""The settings file, read and checked."""
+
+import contextlib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+
+from aggregator.bus.client import SnapshotClient
+from aggregator.bus.publisher import Publisher
+from aggregator.bus.sockets import DEFAULT_SNAPSHOTS, DEFAULT_UPDATES
+from aggregator.clock import DEFAULT_ZONE
+from aggregator.errors import AggregatorError
+from aggregator.feeds.run.inputs import Positive
+from aggregator.feeds.run.limits import AccountTable
+from aggregator.feeds.run.settings import STDIN, Feed, is_url
+from aggregator.feeds.run.typed_dates import TypedDates
+from aggregator.journal import DEFAULT_DAYS, DEFAULT_MAX_MB
+from aggregator.modules.registry import Registry
+
+if TYPE_CHECKING:
+    from aggregator.feeds.run.runner import Connector
+
+
+class VendorTable(msgspec.Struct, frozen=True):
+    """Checked only by commands that run feeds, since that imports the vendor's library."""
+
+    table: dict[str, Any]
+    file: Path
+    number: int
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    updates: str = DEFAULT_UPDATES
+    snapshots: str = DEFAULT_SNAPSHOTS
+    tz: str = DEFAULT_ZONE
+    insecure: bool = False
+    stale_after_s: dict[str, float] = {}
+    journal: str = ""
+    journal_days: Annotated[float, msgspec.Meta(gt=0)] = DEFAULT_DAYS
+    trade_days: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    journal_max_mb: Annotated[float, msgspec.Meta(ge=1)] = DEFAULT_MAX_MB
+    key_file: str = ""
+    server_key: str = ""
+    publishers: tuple[str, ...] = ()
+    readers: tuple[str, ...] = ()
+    point_values: dict[str, Positive] = {}
+    accounts: dict[str, Any] = {}  # each an AccountTable, once loaded
+    feed: tuple[Any, ...] = ()  # each a Feed or a VendorTable, once loaded
+
+    @property
+    def feeds(self) -> list[Feed]:
+        """Those of files and URLs, each with the shared point values beneath its own."""
+        return [
+            msgspec.structs.replace(feed, point_values=self.point_values | feed.point_values)
+            for feed in self.feed
+            if isinstance(feed, Feed)
+        ]
+
+    def connectors(self, modules: Registry) -> list["Connector"]:
+        from aggregator.feeds.sources.documents import document_connectors
+        from aggregator.feeds.vendors.connector import Surroundings, vendor_connector
+
+        connectors: list[Connector] = []
+        for feed in self.feeds:
+            connectors += document_connectors(feed, modules[feed.module])
+        for vendor in self.feed:
+            if isinstance(vendor, VendorTable):
+                surroundings = Surroundings(vendor.file.parent, self.point_values)
+                with _mistakes_in(vendor.file, vendor.number):
+                    connectors.append(vendor_connector(vendor.table, surroundings))
+        return connectors
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The key arguments of a publisher or a client."""
+        return {"key_file": self.key_file, "server_key": self.server_key}
+
+    def client(self, timeout_s: float = 2.0) -> SnapshotClient:
+        return SnapshotClient(self.snapshots, timeout_s=timeout_s, **self.keys)
+
+    def publisher(self) -> Publisher:
+        return Publisher(self.updates, **self.keys)
+
+
+def load(file: Path, *, remember: bool = True) -> Settings:
+    """`remember` keeps the dates of typed-in figures in the data folder."""
+    return parse(file.read_bytes(), file, remember=remember)
+
+
+def parse(data: bytes, file: Path, *, remember: bool) -> Settings:
+    """The settings that `file` would give if it held `data`."""
+    try:
+        content = tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise AggregatorError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise AggregatorError(
+            f"{file} is not valid TOML: {error}. A Windows path goes in 'single quotes'."
+            ' A word or a time goes in quotes too, as in "16:10", and a number has no commas.'
+        ) from None
+    modules = Registry()
+    with _mistakes_in(file):
+        settings = msgspec.convert(content, Settings)
+        if unknown := [name for name in settings.stale_after_s if name not in modules]:
+            raise AggregatorError(f"unknown module `{unknown[0]}` - at `stale_after_s`")
+
+    def beside(name: str) -> str:
+        is_file = name.endswith((".key", ".key_secret"))  # and not a key's own text
+        return str(file.parent / Path(name).expanduser()) if is_file else name
+
+    accounts = {name: _limits(table, file, name) for name, table in settings.accounts.items()}
+    feeds = [_feed(table, file, n, modules) for n, table in enumerate(settings.feed, 1)]
+    dates = TypedDates(file, [*accounts.items(), *((_name(it), it) for it in feeds)])
+    if remember:
+        dates.remember()
+    return msgspec.structs.replace(
+        settings,
+        key_file=settings.key_file and str(file.parent / Path(settings.key_file).expanduser()),
+        journal=settings.journal and str(file.parent / Path(settings.journal).expanduser()),
+        server_key=beside(settings.server_key),
+        publishers=tuple(map(beside, settings.publishers)),
+        readers=tuple(map(beside, settings.readers)),
+        accounts={name: dates.onto(name, table) for name, table in accounts.items()},
+        feed=tuple(dates.onto(_name(feed), feed) for feed in feeds),
+    )
+
+
+def _feed(table: Any, file: Path, number: int, modules: Registry) -> Feed | VendorTable:
+    if isinstance(table, dict) and "type" in table:
+        return VendorTable(table, file, number)
+    with _mistakes_in(file, number):
+        feed = msgspec.convert(table, Feed)
+        feed.check(modules)
+        if STDIN in feed.sources:
+            raise AggregatorError("a feed cannot read -. Pipe into `publish MODULE -`")
+    return feed.in_folder(file.parent)
+
+
+def _limits(table: Any, file: Path, name: str) -> AccountTable:
+    with _mistakes_in(file, table=f'accounts."{name}"'):
+        return AccountTable.read(table)
+
+
+def _name(feed: Feed | VendorTable) -> str:
+    """What tells a feed from the others, in whatever order they stand."""
+    if isinstance(feed, VendorTable):
+        return ""  # it has no typed-in figure
+    sources = [it if is_url(it) else str(Path(it).resolve()) for it in feed.sources]
+    return repr((feed.key, feed.symbol, feed.account, sources))
+
+
+@contextlib.contextmanager
+def _mistakes_in(file: Path, feed: int | None = None, table: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (msgspec.ValidationError, AggregatorError) as error:
+        # msgspec gives the path of a mistake only as part of its text.
+        problem, _, path = str(error).removesuffix("`" * ("`$" in str(error))).partition(" - at `$")
+        place = (f"feed {feed}{path}" if feed else table + path).lstrip(".")
+        problem = problem.replace("Object contains unknown field", "unknown setting")
+        raise AggregatorError(f"{file}: {problem}" + f" - at `{place}`" * bool(place)) from None
