@@ -36,12 +36,7 @@ def blocks(name, language):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/reference/{it}.md" for it in ("python", "prompt", "changes"))][
-        "README.md",
-        "docs/reference/python.md",
-        "docs/reference/prompt.md",
-        "docs/reference/changes.md",
-    ],
+    ["README.md", *(f"docs/reference/{it}.md" for it in ("python", "prompt", "changes"))],
 )
 def test_the_python_examples_run(served, page):
     printed = [
