@@ -21,7 +21,7 @@ from aggregator.modules.account.state import EndedDay
 from tests.connectors.following import running
 from tests.support import ROOT, Served, eventually, require, shared_file
 
-SCRIPT = ROOT / "deploy" / "ninjatrader" / "SnapshotExport.cs"
+SCRIPT = ROOT / "aggregator" / "feeds" / "vendors" / "SnapshotExport.cs"
 SOURCES = Path(__file__).parent / "ninjatrader"
 SECOND = 10**6
 OPEN = int(datetime(2019, 10, 1, 22, tzinfo=UTC).timestamp()) * SECOND

@@ -1,4 +1,4 @@
-"""NinjaTrader 8, through the files that deploy/ninjatrader/SnapshotExport.cs appends to.
+"""NinjaTrader 8, through the files that SnapshotExport.cs, in this folder, appends to.
 
 Each load of that indicator is a run, with files of its own, so charts and reloads never mix.
 """
