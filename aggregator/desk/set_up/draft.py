@@ -1,0 +1,71 @@
+"""The settings file as the page reads it and saves it."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from aggregator.desk.file import make_if_absent, replace, version_of
+from aggregator.desk.set_up.refusal import Refusal, changed_meanwhile
+from aggregator.desk.settings import Settings, SettingsError, parse, read_toml
+from aggregator.errors import AggregatorError
+from aggregator.modules.registry import Registry
+
+Table = dict[str, Any]
+
+
+def id_of(table: object) -> str:
+    """A form names the table that it shows, so a change by hand stops only a save over that one."""
+    return version_of(repr(table).encode())[:16]
+
+
+def changed(table: Table, changes: Mapping[str, object]) -> Table:
+    return {name: it for name, it in {**table, **changes}.items() if it is not None}
+
+
+class Draft:
+    def __init__(self, file: Path) -> None:
+        make_if_absent(file)
+        self.file, self.data = file, file.read_bytes()
+        self._content = content = read_toml(self.data, file)
+        self.text = self.data.decode("utf-8-sig").replace("\r\n", "\n")
+        self.feeds: list[Table] = content.get("feed", [])
+        self.accounts: dict[str, Table] = content.get("accounts", {})
+        is_shaped = isinstance(self.feeds, list) and isinstance(self.accounts, dict)
+        if not (is_shaped and all(type(it) is dict for it in [*self.feeds, *self.accounts.values()])):
+            raise AggregatorError(
+                f"{file}: each source stands under [[feed]], and each account under"
+                " [accounts.NAME]."
+            )
+
+    def index_of(self, id: str) -> int:
+        if id not in (ids := [id_of(it) for it in self.feeds]):
+            raise changed_meanwhile()
+        return ids.index(id)
+
+    def with_only(self, feed: Table) -> Settings:
+        """The desk, if this were its one feed. Raises if that feed has a mistake."""
+        content = tomlkit.dumps(self._content | {"feed": [feed]})
+        try:
+            settings = parse(content.encode(), self.file, remember=False)
+            settings.connectors(Registry())
+        except SettingsError as error:
+            table, _, field = error.place.partition(".")
+            if table == "feed 1":
+                raise Refusal("other", f"{error.problem.rstrip('.')}.", field) from None
+            raise
+        return settings
+
+    def save(self, text: str) -> None:
+        """With the line ends and the byte order mark that the user's editor gave it."""
+        tomllib.loads(text)
+        data = text.encode()
+        if b"\r\n" in self.data:
+            data = data.replace(b"\n", b"\r\n")
+        if self.data.startswith(codecs.BOM_UTF8):
+            data = codecs.BOM_UTF8 + data
+        if not replace(self.file, self.data, data):
+            raise changed_meanwhile()

@@ -1,0 +1,60 @@
+"""What the set-up page lists: each source with how it is doing, and each account."""
+
+from typing import Any
+
+from aggregator.core.condition import condition
+from aggregator.core.snapshot import Snapshot
+from aggregator.core.wire import LOADING, Status
+from aggregator.desk.set_up import accounts, plan, sources
+from aggregator.desk.set_up.draft import Draft, Table, id_of
+from aggregator.desk.set_up.kinds import kind_of
+from aggregator.desk.settings import Settings, parse
+from aggregator.desk.topics import topics_by_feed
+from aggregator.errors import AggregatorError
+
+_APPLIED_AT_ONCE = ("feed", "accounts", "point_values")
+
+
+def overview(
+    draft: Draft, started: Settings, status: Status | None, held: Snapshot | None
+) -> dict[str, Any]:
+    """`started` is what the file said at the start, and `held` has the accounts."""
+    settings, problem, topics = started, None, [list[str]() for _ in draft.feeds]
+    try:
+        settings = parse(draft.data, draft.file, remember=False)
+        topics = topics_by_feed(settings)
+    except AggregatorError as error:
+        problem = str(error)
+    return {
+        "problem": problem,
+        "needs_restart": [
+            name
+            for name in Settings.__struct_fields__
+            if name not in _APPLIED_AT_ONCE and getattr(settings, name) != getattr(started, name)
+        ],
+        "sources": [_source(*it, status) for it in zip(draft.feeds, topics, strict=True)],
+        "accounts": accounts.listed(draft, held),
+    }
+
+
+def _source(table: Table, topics: list[str], status: Status | None) -> dict[str, Any]:
+    kind = kind_of(table)
+    return {
+        "id": id_of(table),
+        "kind": kind and kind.id,
+        "summary": sources.summary(table),
+        "is_plan": plan.is_plan(table),
+        "topics": [_topic(it, status) for it in topics] if status else [],
+    }
+
+
+def _topic(name: str, status: Status) -> dict[str, Any]:
+    problem = status.problems.get(name)
+    found = condition(status.topics.get(name), problem, status.refused.get(name))
+    is_loading = problem is not None and problem.text == LOADING
+    return {
+        "topic": name,
+        "verdict": "loading" if is_loading else found.verdict,
+        "age_s": found.age_s,
+        "problem": None if is_loading else (problem.text if problem else found.rejection),
+    }

@@ -1,0 +1,16 @@
+from aggregator.errors import AggregatorError
+
+
+class Refusal(AggregatorError):
+    """Nothing was changed. The page may word `kind` in its own language, beside `field`."""
+
+    def __init__(self, kind: str, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.kind, self.field = kind, field
+
+
+def changed_meanwhile() -> Refusal:
+    return Refusal(
+        "changed_meanwhile",
+        "This was changed elsewhere since you opened it, so nothing was saved. Open it again.",
+    )

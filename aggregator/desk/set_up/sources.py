@@ -1,0 +1,132 @@
+"""A source's form: what it shows, and what trying it, saving it and removing it do."""
+
+from pathlib import PureWindowsPath
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from aggregator import key_store
+from aggregator.desk.set_up import addresses, toml_text
+from aggregator.desk.set_up.draft import Draft, Table, changed, id_of
+from aggregator.desk.set_up.forms import Form
+from aggregator.desk.set_up.kinds import Kind, kind_of, kinds
+from aggregator.desk.set_up.refusal import Refusal
+from aggregator.errors import AggregatorError
+from aggregator.feeds.run.settings import is_url
+
+
+class Entered(Struct, kw_only=True, forbid_unknown_fields=True):
+    kind: str
+    id: str | None = None  # of the source that it changes
+    values: dict[str, str] = {}
+    keys: dict[str, str] = {}  # by variable. An empty one keeps what is stored
+
+
+class Source:
+    """A form as it was filled in, checked against the file as it is now."""
+
+    def __init__(self, draft: Draft, entered: Entered) -> None:
+        self._draft, self.kind = draft, kinds().get(entered.kind)
+        self.index = None if entered.id is None else draft.index_of(entered.id)
+        if self.index is not None:
+            self.kind = kind_of(draft.feeds[self.index])
+        form = _form_of(self.kind)
+        before = self.kind.table if self.index is None else draft.feeds[self.index]
+        typed, sources = dict(entered.values), addresses.sources_of(before)
+        if "source" in typed:
+            typed["source"] = addresses.unmasked(typed["source"], sources)
+        self.changes = form.changes(typed, before)
+        self._table = table = changed(before, self.changes)
+        new_servers = addresses.servers(addresses.sources_of(table)) - addresses.servers(sources)
+        if table.get("headers") and new_servers:
+            problem = "Its headers would go to the new address. Change it in the settings file."
+            raise Refusal("has_headers", problem, "source")
+        self.settings = draft.with_only(table)
+        self._address_of = _key_addresses(table)
+        self.keys = {name: key.strip() for name, key in entered.keys.items() if key.strip()}
+        if not self.keys.keys() <= self._address_of.keys():
+            raise Refusal("other", "This source takes no such key.")
+        if not set(self.keys.values()).isdisjoint(it.strip() for it in typed.values()):
+            raise Refusal("key_in_setting", "A key goes only in its own box.")
+
+    def check_keys(self) -> None:
+        optional = getattr(self.kind.vendor, "optional_secrets", ())
+        for variable, address in self._address_of.items():
+            if not (variable in (*self.keys, *optional) or key_store.place_of(variable, address)):
+                raise Refusal("needs_key", "Enter this. None is stored for this address.", variable)
+
+    def save(self) -> str:
+        """Gives the source's new id."""
+        draft = self._draft
+        others = [it for index, it in enumerate(draft.feeds) if index != self.index]
+        if self._table in others:
+            raise Refusal("already_there", "You have this source already.")
+        if key_store.has_store():
+            self.check_keys()
+        # First, since saving the file is what starts the feed.
+        for variable, key in self.keys.items():
+            key_store.store_key(variable, self._address_of[variable], key)
+        if self.index is None:
+            draft.save(toml_text.with_feed_added(draft.text, self._table))
+        else:
+            draft.save(toml_text.with_feed_changed(draft.text, self.index, self.changes))
+            _forget_keys(draft.feeds[self.index], [*others, self._table])
+        return id_of(self._table)
+
+
+def remove(draft: Draft, id: str) -> None:
+    index = draft.index_of(id)
+    draft.save(toml_text.with_feed_changed(draft.text, index, None))
+    _forget_keys(draft.feeds[index], draft.feeds[:index] + draft.feeds[index + 1 :])
+
+
+def blank_form(kind_id: str) -> dict[str, Any]:
+    _form_of(kind := kinds().get(kind_id))
+    return {"values": {}, "keys": _key_places(kind.table), "has_store": key_store.has_store()}
+
+
+def filled_form(table: Table) -> dict[str, Any]:
+    values = _form_of(kind_of(table)).shown(table)
+    if "source" in values:
+        values["source"] = "\n".join(addresses.masked(addresses.sources_of(table)))
+    return {"values": values, "keys": _key_places(table), "has_store": key_store.has_store()}
+
+
+def summary(table: Table) -> str:
+    """What tells it from others of its kind."""
+    sources = addresses.masked(addresses.sources_of(table))
+    names = [it if is_url(it) else PureWindowsPath(it).name for it in sources]
+    kind = kind_of(table)
+    if kind and kind.form and not kind.is_file:
+        shown = kind.form.shown(table).items()
+        names = [text for name, text in shown if kind.form.fields[name].is_asked]
+    return ", ".join(names).replace("\n", ", ")
+
+
+def _form_of(kind: Kind | None) -> Form:
+    if kind is None or kind.form is None:
+        raise Refusal("other", (kind and kind.problem) or "This kind of source is not known.")
+    return kind.form
+
+
+def _key_addresses(table: Table) -> dict[str, str]:
+    """Where each of its keys would go, by variable. Nowhere, while it has a mistake."""
+    kind = kind_of(table)
+    if not (kind and kind.vendor and kind.vendor.secrets):
+        return {}
+    try:
+        settings = msgspec.convert(changed(table, {"type": None}), kind.vendor)
+        return dict.fromkeys(kind.vendor.secrets, settings.secret_address())
+    except (msgspec.ValidationError, AggregatorError):
+        return dict.fromkeys(kind.vendor.secrets, "")
+
+
+def _key_places(table: Table) -> dict[str, key_store.Place | None]:
+    return {name: key_store.place_of(name, at) for name, at in _key_addresses(table).items()}
+
+
+def _forget_keys(table: Table, remaining: list[Table]) -> None:
+    in_use = {pair for it in remaining for pair in _key_addresses(it).items()}
+    for variable, address in _key_addresses(table).items() - in_use:
+        key_store.forget_key(variable, address)
