@@ -1,9 +1,12 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 import structlog
 from hypothesis import HealthCheck, settings
 
+from aggregator import key_store
 from tests.support import Served, free_address
 
 OURS = ("AGGREGATOR_",)
@@ -33,6 +36,27 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("AGGREGATOR_UPDATES", free_address())
     monkeypatch.setenv("AGGREGATOR_SNAPSHOTS", free_address())
     structlog.reset_defaults()  # `capture_logs` leaves it configured
+
+
+@pytest.fixture(autouse=True)
+def key_store_is(monkeypatch, tmp_path_factory):
+    """An empty store of keys in place of the system's. Call it to choose another back end."""
+    folder = tmp_path_factory.mktemp("keys")
+    monkeypatch.setenv("TEST_KEY_STORE", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+
+    def choose(backend):
+        monkeypatch.setenv("PYTHON_KEYRING_BACKEND", backend)
+        if core := sys.modules.get("keyring.core"):
+            core._keyring_backend = None  # it chooses once
+
+    choose("tests.key_stores.FolderStore")
+    yield choose
+    if key_store._overdue:
+        (folder / "unlocked").touch()
+        for thread in key_store._overdue:
+            thread.join()
+        key_store._overdue.clear()
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from aggregator.feeds.vendors.connector import Surroundings, VendorConnector, Ve
 from aggregator.modules.registry import Registry
 from aggregator.sharing.records import DEFAULT_ONLY, check_name, modules_of
 from aggregator.sharing.room import Room
-from aggregator.sharing.servers import ANSWER_S, NAME, Servers, pause
+from aggregator.sharing.servers import ANSWER_S, NAME, SECRETS, Servers, pause
 
 ASK_EVERY_S = 1.0
 TICK_S = 0.25
@@ -27,11 +27,17 @@ FORGET_WATCH_S = 10  # NATS drops the watch of a member that has gone
 
 
 class Settings(VendorSettings, frozen=True, kw_only=True):
-    secrets = ("NATS_PASSWORD", "NATS_TOKEN")
+    secrets = optional_secrets = SECRETS
 
     bucket: str
     address: str | tuple[str, ...] = "nats://127.0.0.1:4222"
     only: Annotated[tuple[str, ...], Meta(min_length=1)] = DEFAULT_ONLY
+
+    def servers(self) -> Servers:
+        return Servers([self.address] if isinstance(self.address, str) else self.address)
+
+    def secret_address(self) -> str:
+        return self.servers().secret_address()
 
 
 class Member(VendorConnector):
@@ -39,8 +45,7 @@ class Member(VendorConnector):
 
     def __init__(self, settings: Settings, surroundings: Surroundings) -> None:
         check_name(settings.bucket, "bucket")
-        address, modules = settings.address, Registry()
-        self._servers = Servers([address] if isinstance(address, str) else address)
+        self._servers, modules = settings.servers(), Registry()
         self._bucket = settings.bucket
         self._room = Room(modules, settings.only, settings.key, settings.stale_after_s)
         self._revision, self._delivered_at = 0, 0.0

@@ -17,12 +17,14 @@ from nats.aio.client import Client, RawCredentials
 from nats.js import JetStreamContext
 from nats.js.errors import APIError, BucketNotFoundError, NotFoundError
 
+from aggregator import key_store
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.sources.http import is_loopback
 
 NAME = "nats"
 ANSWER_S = 3.0
+SECRETS = ("NATS_USER", "NATS_PASSWORD", "NATS_TOKEN")
 _JWT, _SEED = r"eyJ[\w-]+\.[\w-]+\.[\w-]+", r"\bSU[A-Z2-7]{56}\b"
 _CREDS = (
     "-----BEGIN NATS USER JWT-----\n{}\n------END NATS USER JWT------\n"
@@ -43,17 +45,21 @@ async def pause(seconds: float) -> None:
 
 
 class Servers:
-    """Credentials come from the environment alone, under the names that NATS' own tool reads."""
+    """Credentials go by the names of the variables that NATS' own tool reads."""
 
     def __init__(self, addresses: Iterable[str]) -> None:
         self.urls = [_checked(url.strip()) for each in addresses for url in each.split(",")]
         if not self.urls:
             raise AggregatorError("NATS needs an address")
 
+    def secret_address(self) -> str:
+        """All of them, since any may be sent the login."""
+        return ",".join(sorted({key_store.origin(url) for url in self.urls}))
+
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator[JetStreamContext]:
         """It never reconnects: what was queued for a lost connection must not arrive as news."""
-        client, options = Client(), self.login()
+        client, options = Client(), await asyncio.to_thread(self.login)
         reported: list[str] = []
 
         async def note(error: Exception) -> None:
@@ -72,11 +78,8 @@ class Servers:
                 await asyncio.wait_for(client.close(), 1)
 
     def login(self) -> dict[str, Any]:
-        login: dict[str, Any] = {
-            "user": _variable("NATS_USER"),
-            "password": _variable("NATS_PASSWORD"),
-            "token": _variable("NATS_TOKEN"),
-        }
+        user, password, token = map(self._secret, SECRETS)
+        login: dict[str, Any] = {"user": user, "password": password, "token": token}
         if creds := _file("NATS_CREDS"):
             jwt, seed = (_found(part, "NATS_CREDS", creds) for part in (_JWT, _SEED))
             login["user_credentials"] = RawCredentials(_CREDS.format(jwt, seed))
@@ -95,6 +98,15 @@ class Servers:
             problem = "a password or token leaves this machine only over TLS. Use tls://."
             raise failure(Fault.NEEDS_SETTING, problem, setting="address")
         return login
+
+    def _secret(self, variable: str) -> str | None:
+        """A login in the environment is whole: nothing stored is mixed into it."""
+        if any(map(_variable, ("NATS_PASSWORD", "NATS_TOKEN", "NATS_CREDS", "NATS_NKEY"))):
+            return _variable(variable)
+        try:
+            return key_store.key_for(variable, self.secret_address()) or None
+        except key_store.StoreError:  # the server may need no login
+            return None
 
 
 def _checked(url: str) -> str:
@@ -138,7 +150,10 @@ def _explained(error: BaseException, reported: list[str]) -> SourceError:
     """The server tells refusals apart only in its text, none of which is passed on."""
     said = " ".join([*reported, str(error).lower()])
     if "authorization violation" in said:
-        problem = "the login was refused. Check NATS_USER and NATS_PASSWORD, or the like."
+        problem = (
+            "the login was refused. Check NATS_USER and NATS_PASSWORD, or the like, on the set-up"
+            " page or in the environment."
+        )
         return failure(Fault.LOGIN_REFUSED, problem)
     if "permissions violation" in said:
         problem = "this user may not do that with the bucket. See deploy/nats/room.conf."

@@ -1,9 +1,9 @@
 """A feed with a `type`: the list of vendors, and what their connectors have in common."""
 
 import asyncio
-import os
+import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, ClassVar
@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Struct
 
+from aggregator import key_store
 from aggregator.core.wire import Threshold
 from aggregator.errors import AggregatorError, missing_extra
 from aggregator.feeds.run.errors import Fault, SourceError, explained
@@ -39,10 +40,15 @@ class Surroundings(Struct, frozen=True):
 
 
 class VendorSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    secrets: ClassVar[tuple[str, ...]] = ()  # the environment variables that it reads
+    secrets: ClassVar[tuple[str, ...]] = ()  # by the variables that can hold them
+    optional_secrets: ClassVar[tuple[str, ...]] = ()  # those of them that it can do without
 
     key: Key | None = None
     stale_after_s: Threshold | None = None
+
+    def secret_address(self) -> str:
+        """Where its secrets go, and so what the stored ones are filed under. Empty without any."""
+        return ""
 
 
 class VendorConnector:
@@ -56,6 +62,7 @@ class VendorConnector:
     ) -> None:
         """`subject` tells this feed from the vendor's others, such as its address and symbols."""
         self.is_catching_up = False
+        self._secret_address = settings.secret_address()
         self.info = FeedInfo(
             modules=modules,
             name=name,
@@ -88,11 +95,17 @@ class VendorConnector:
     def error(self, fault: Fault, problem: str, **fields: Any) -> SourceError:
         return SourceError(fault, problem, source=self.info.name, **fields)
 
-    def secret(self, variable: str) -> str:
-        """From the environment alone, so that it is in no file of ours and on no command line."""
-        value = os.environ.get(variable, "").strip()
+    async def secret(self, variable: str) -> str:
+        """From the environment or the system's store: it is in no file and on no command line."""
+        try:
+            value = await asyncio.to_thread(key_store.key_for, variable, self._secret_address)
+        except key_store.StoreError as error:
+            raise self.error(Fault.NEEDS_SETTING, str(error), setting=variable) from None
         if not (value and value.isascii() and value.isprintable()):
-            problem = f"set {variable} in the environment, as one line of text, and start again."
+            problem = (
+                f"enter {variable} on the set-up page of `aggregator start`, or set that variable"
+                " in the environment, as one line of text, and start again."
+            )
             raise self.error(Fault.NEEDS_SETTING, problem, setting=variable)
         return value
 
@@ -108,21 +121,27 @@ def vendor_connector(table: dict[str, Any], surroundings: Surroundings) -> Vendo
         kind: type[VendorSettings] = resolve_name(path.partition(":")[0] + ":Settings")
     except ModuleNotFoundError as error:
         raise AggregatorError(missing_extra(extra, error)) from None
-    _refuse_secrets(settings, kind)
-    connector: VendorConnector = resolve_name(path)(msgspec.convert(settings, kind), surroundings)
+    _refuse_secrets(settings, kind, key_store.from_variable)
+    checked = msgspec.convert(settings, kind)
+    with contextlib.suppress(key_store.StoreError):  # the feed says so, if it needs the store
+        _refuse_secrets(settings, kind, lambda it: key_store.key_for(it, checked.secret_address()))
+    connector: VendorConnector = resolve_name(path)(checked, surroundings)
     return connector
 
 
-def _refuse_secrets(settings: Mapping[str, Any], kind: type[VendorSettings]) -> None:
+def _refuse_secrets(
+    settings: Mapping[str, Any], kind: type[VendorSettings], value_of: Callable[[str], str]
+) -> None:
     """`key` names a topic, so an API key typed there would reach the log and the model."""
     advice = "This feed needs no secret"
-    if kind.secrets:
-        advice = f"Secrets go in the environment, as {' and '.join(kind.secrets)}"
+    if names := " and ".join(kind.secrets):
+        advice = f"Secrets go on the set-up page, or in the environment as {names}"
     if unknown := [name for name in settings if name not in kind.__struct_fields__]:
         raise msgspec.ValidationError(f"unknown setting `{unknown[0]}`. {advice}")
     key = str(settings.get("key", "")).strip()
-    secrets = [os.environ.get(variable, "").strip() for variable in kind.secrets]
-    if key and (key in secrets or _LIKE_A_SECRET.search(key)):
+    # A desk may well go by its user's name in NATS.
+    secrets = (value_of(variable) for variable in kind.secrets if variable != "NATS_USER")
+    if key and (_LIKE_A_SECRET.search(key) or key in secrets):
         raise msgspec.ValidationError(
             f"key looks like a secret, but it is a short name that the snapshot shows. {advice}"
         )

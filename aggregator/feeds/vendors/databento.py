@@ -25,6 +25,7 @@ from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import BadOption, Reading, Session, sentences, with_note
 from aggregator.feeds.run.outlet import Outlet
 from aggregator.feeds.vendors.connector import Surroundings, VendorConnector, VendorSettings
+from aggregator.key_store import origin
 from aggregator.markets.venues import markets_of
 from aggregator.modules import Chart
 
@@ -84,6 +85,10 @@ class Settings(VendorSettings, frozen=True, kw_only=True):
             pass
         raise BadOption(f"address is a host and a port, as in 127.0.0.1:{PORT}")
 
+    def secret_address(self) -> str:
+        host, port = self.gateway()
+        return origin(f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}")
+
 
 class LiveChart:
     """One contract's trades, each counted once however often it is replayed."""
@@ -133,6 +138,7 @@ class Databento(VendorConnector):
         subject = settings.gateway(), settings.dataset, self._symbols
         super().__init__(settings, "databento", ("chart",), *subject)
         self.is_catching_up = True
+        self._key = ""
         self._charts: dict[str, LiveChart] = {}  # by contract
         self._readings: dict[str, Reading] = {}  # by symbol, as last published while live
         self._heard_until: datetime | None = None  # on the gateway's clock: no trade is missing
@@ -151,7 +157,7 @@ class Databento(VendorConnector):
             live.rewind()
 
     async def run(self, outlet: Outlet) -> None:
-        self.secret(KEY_VARIABLE)
+        self._key = await self.secret(KEY_VARIABLE)
         self._begin()
         reader, writer = await self._connect()
         try:
@@ -185,7 +191,7 @@ class Databento(VendorConnector):
 
     async def _log_in(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """The key stays here: only a hash and its last five characters are sent."""
-        key = self.secret(KEY_VARIABLE)
+        key = self._key
         await self._line(reader, "lsg_version")
         challenge = (await self._line(reader, "cram"))["cram"]
         proof = hashlib.sha256(f"{challenge}|{key}".encode()).hexdigest()
@@ -291,7 +297,7 @@ class Databento(VendorConnector):
 
     def _refusal(self, fault: Fault, text: str, code: int | None = None) -> SourceError:
         setting = {Fault.LOGIN_REFUSED: KEY_VARIABLE, Fault.NEEDS_SETTING: "symbols"}.get(fault, "")
-        found = "…" if self.secret(KEY_VARIABLE)[-5:] in text else text[:200]
+        found = "…" if self._key[-5:] in text else text[:200]
         return self.error(fault, "the gateway says: {}", found=found, setting=setting, status=code)
 
     def _contract(self, symbol: str) -> str:

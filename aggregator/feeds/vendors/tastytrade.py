@@ -22,6 +22,7 @@ from aggregator.feeds.run.outlet import Outlet
 from aggregator.feeds.sources import http
 from aggregator.feeds.vendors import dxlink
 from aggregator.feeds.vendors.connector import Surroundings, VendorConnector, VendorSettings
+from aggregator.key_store import origin
 from aggregator.markets.contracts import expires_at, underlying
 from aggregator.markets.hours import DAY, NEW_YORK
 from aggregator.modules import Gex
@@ -60,6 +61,9 @@ class Settings(VendorSettings, frozen=True, kw_only=True):
             raise BadOption("symbol is a stock, fund or index, as in SPX. Futures are not read")
         if not http.keeps_secrets(self.address, "http"):
             raise BadOption("address is an https:// URL, or an http:// one on this machine")
+
+    def secret_address(self) -> str:
+        return origin(self.address)
 
 
 def is_sandbox(address: str) -> bool:
@@ -160,8 +164,8 @@ class Tastytrade(VendorConnector):
         """An access token lasts 15 minutes, so each of these rare calls gets its own."""
         login = {
             "grant_type": "refresh_token",
-            "client_secret": self.secret("TASTYTRADE_CLIENT_SECRET"),
-            "refresh_token": self.secret("TASTYTRADE_REFRESH_TOKEN"),
+            "client_secret": await self.secret("TASTYTRADE_CLIENT_SECRET"),
+            "refresh_token": await self.secret("TASTYTRADE_REFRESH_TOKEN"),
         }
         async with http.new_client(self.info.name) as client:
             client.headers["Accept"] = "application/json"

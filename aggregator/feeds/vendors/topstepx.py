@@ -24,6 +24,7 @@ from aggregator.feeds.vendors.accounts import AccountPublisher, attempt
 from aggregator.feeds.vendors.connector import Surroundings, VendorConnector, VendorSettings
 from aggregator.feeds.vendors.days import Days, carried, day_lows, days_of, held_before
 from aggregator.feeds.vendors.pace import Pace
+from aggregator.key_store import origin
 from aggregator.markets.point_values import point_value
 from aggregator.markets.venues import CME
 from aggregator.modules.account.state import Account, Order, Position
@@ -72,6 +73,9 @@ class Settings(VendorSettings, frozen=True, kw_only=True):
                 "address is https:// and a host, as in https://api.topstepx.com. Only a loopback"
                 " address, such as 127.0.0.1, may use http://"
             )
+
+    def secret_address(self) -> str:
+        return origin(self.address)
 
 
 class Model(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -362,7 +366,7 @@ class TopstepX(VendorConnector):
 
     async def _log_in(self) -> None:
         self._keep("")
-        user, key = self.secret("TOPSTEPX_USERNAME"), self.secret("TOPSTEPX_API_KEY")
+        user, key = await self.secret("TOPSTEPX_USERNAME"), await self.secret("TOPSTEPX_API_KEY")
         try:
             reply = await self._post("login", {"userName": user, "apiKey": key})
         except SourceError as error:
