@@ -1,17 +1,11 @@
 import asyncio
 import contextlib
 import sys
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from aggregator.bus.async_client import AsyncSnapshotClient
-from aggregator.chat.threads import Threads
-from aggregator.data_folder import data_folder
 from aggregator.errors import AggregatorError, missing_extra
-from aggregator.prompt import Texts
 
 if TYPE_CHECKING:
     from aggregator.feeds.sources.replay import Replay
@@ -76,17 +70,12 @@ async def _replay(replay: "Replay", keep: bool) -> None:
 
 
 async def _open_page(snapshots: str, stack: contextlib.AsyncExitStack, banner: str) -> None:
-    """With the trader's own choice of engine, but threads that go when the demo ends."""
     try:
-        from aggregator.chat.assistant import Assistant
-        from aggregator.chat.web.server import chat_page
+        from aggregator.demo.page import demo_page
     except ModuleNotFoundError:
         click.echo('For the chat page, run in the project\'s folder: pip install ".[chat]"')
         return
-    threads = Threads(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-    client = await stack.enter_async_context(AsyncSnapshotClient(snapshots, key_file=""))
-    page = chat_page(Assistant(threads, client, Texts.load()), data_folder(), 0, banner=banner)
-    url = await stack.enter_async_context(page)
+    url = await stack.enter_async_context(demo_page(snapshots, banner))
     click.echo(f"Chat page: {url}")
     if sys.stdout.isatty():
         click.launch(url)

@@ -31,37 +31,55 @@ async def own_desk(
         yield aggregator, client
 
 
+class SimulatedDesk:
+    """An aggregator with a journal, and a process for each simulated module."""
+
+    def __init__(
+        self, aggregator: Aggregator, client: AsyncSnapshotClient, stack: contextlib.AsyncExitStack
+    ) -> None:
+        self.aggregator, self.client, self._stack = aggregator, client, stack
+
+    def start(self, module: str) -> subprocess.Popen[bytes]:
+        return self._stack.enter_context(child_process(simulate, module, self.aggregator.updates))
+
+    async def start_all(self) -> dict[str, subprocess.Popen[bytes]]:
+        publishers = {module: self.start(module) for module in SIMULATED}
+        topics = len(SIMULATED) + len(other_accounts(datetime.now(UTC)))
+        await self.until(lambda snapshot: len(snapshot.topics) == topics)
+        return publishers
+
+    async def until(self, condition: Callable[[Snapshot], bool]) -> None:
+        for _ in range(PATIENCE_S * 10):
+            if condition(await self.client.snapshot()):
+                return
+            await asyncio.sleep(0.1)
+        raise AggregatorError("The demo's publishers were not heard. Is loopback blocked?")
+
+
 @contextlib.asynccontextmanager
-async def tour(show: Callable[[str], None]) -> AsyncIterator[Aggregator]:
-    """Gives the tour, then keeps the simulated desk running for the length of the block."""
+async def simulated_desk() -> AsyncIterator[SimulatedDesk]:
     async with contextlib.AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         aggregator, client = await stack.enter_async_context(own_desk(Path(folder, "journal")))
+        yield SimulatedDesk(aggregator, client, stack)
 
-        def start(module: str) -> subprocess.Popen[bytes]:
-            return stack.enter_context(child_process(simulate, module, aggregator.updates))
 
-        async def until(condition: Callable[[Snapshot], bool]) -> None:
-            for _ in range(PATIENCE_S * 10):
-                if condition(await client.snapshot()):
-                    return
-                await asyncio.sleep(0.1)
-            raise AggregatorError("The demo's publishers were not heard. Is loopback blocked?")
-
+@contextlib.asynccontextmanager
+async def tour(show: Callable[[str], None]) -> AsyncIterator[Aggregator]:
+    """Gives the tour, then keeps the simulated desk running for the length of the block."""
+    async with simulated_desk() as desk:
         show("=== 1. Nothing has published yet. All data in this demo is simulated. ===\n")
-        show((await client.snapshot()).markdown)
+        show((await desk.client.snapshot()).markdown)
 
-        publishers = {module: start(module) for module in SIMULATED}
-        topics = len(SIMULATED) + len(other_accounts(datetime.now(UTC)))
-        await until(lambda snapshot: len(snapshot.topics) == topics)
+        publishers = await desk.start_all()
         show("=== 2. Six modules publish, each from a process of its own. ===\n")
-        show((await client.snapshot()).markdown)
+        show((await desk.client.snapshot()).markdown)
 
         show("=== 3. The chart's process is killed. Three missed heartbeats later: ===\n")
         publishers["chart"].kill()
-        await until(lambda snapshot: snapshot.topics["chart"].publisher == "silent")
-        show((await client.snapshot(only=["chart"])).markdown)
+        await desk.until(lambda snapshot: snapshot.topics["chart"].publisher == "silent")
+        show((await desk.client.snapshot(only=["chart"])).markdown)
 
-        start("chart")
-        await until(lambda snapshot: snapshot.topics["chart"].publisher == "connected")
-        yield aggregator
+        desk.start("chart")
+        await desk.until(lambda snapshot: snapshot.topics["chart"].publisher == "connected")
+        yield desk.aggregator

@@ -24,6 +24,12 @@ if TYPE_CHECKING:
     from aggregator.feeds.run.runner import Connector
 
 
+class SettingsError(AggregatorError):
+    def __init__(self, file: Path, problem: str, place: str) -> None:
+        super().__init__(f"{file}: {problem} - at `{place}`" if place else f"{file}: {problem}")
+        self.problem, self.place = problem, place
+
+
 class VendorTable(msgspec.Struct, frozen=True):
     """Checked only by commands that run feeds, since that imports the vendor's library."""
 
@@ -90,10 +96,9 @@ def load(file: Path, *, remember: bool = True) -> Settings:
     return parse(file.read_bytes(), file, remember=remember)
 
 
-def parse(data: bytes, file: Path, *, remember: bool) -> Settings:
-    """The settings that `file` would give if it held `data`."""
+def read_toml(data: bytes, file: Path) -> dict[str, Any]:
     try:
-        content = tomllib.loads(data.decode("utf-8-sig"))
+        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise AggregatorError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -101,7 +106,11 @@ def parse(data: bytes, file: Path, *, remember: bool) -> Settings:
             f"{file} is not valid TOML: {error}. A Windows path goes in 'single quotes'."
             ' A word or a time goes in quotes too, as in "16:10", and a number has no commas.'
         ) from None
-    modules = Registry()
+
+
+def parse(data: bytes, file: Path, *, remember: bool) -> Settings:
+    """The settings that `file` would give if it held `data`."""
+    content, modules = read_toml(data, file), Registry()
     with _mistakes_in(file):
         settings = msgspec.convert(content, Settings)
         if unknown := [name for name in settings.stale_after_s if name not in modules]:
@@ -161,4 +170,4 @@ def _mistakes_in(file: Path, feed: int | None = None, table: str = "") -> Iterat
         problem, _, path = str(error).removesuffix("`" * ("`$" in str(error))).partition(" - at `$")
         place = (f"feed {feed}{path}" if feed else table + path).lstrip(".")
         problem = problem.replace("Object contains unknown field", "unknown setting")
-        raise AggregatorError(f"{file}: {problem}" + f" - at `{place}`" * bool(place)) from None
+        raise SettingsError(file, problem, place) from None

@@ -27,6 +27,7 @@ FORGET_WATCH_S = 10  # NATS drops the watch of a member that has gone
 
 
 class Settings(VendorSettings, frozen=True, kw_only=True):
+    asked = ("address",)
     secrets = optional_secrets = SECRETS
 
     bucket: str

@@ -35,7 +35,9 @@ class Draft:
         self.feeds: list[Table] = content.get("feed", [])
         self.accounts: dict[str, Table] = content.get("accounts", {})
         is_shaped = isinstance(self.feeds, list) and isinstance(self.accounts, dict)
-        if not (is_shaped and all(type(it) is dict for it in [*self.feeds, *self.accounts.values()])):
+        if not (
+            is_shaped and all(type(it) is dict for it in [*self.feeds, *self.accounts.values()])
+        ):
             raise AggregatorError(
                 f"{file}: each source stands under [[feed]], and each account under"
                 " [accounts.NAME]."

@@ -8,12 +8,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, inspect, structs
 
-from aggregator.core.updates import explain
+from aggregator.clock import read_clock
 from aggregator.desk.set_up.refusal import Refusal
 from aggregator.feeds.run.inputs import LARGEST
 from aggregator.feeds.run.typed_dates import DATED_BY
 from aggregator.markets.hours import trading_day
-from aggregator.clock import read_clock
 
 Control = Literal["text", "list", "number", "choice", "switch", "date", "time"]
 Typed = Mapping[str, str]  # by setting. Empty text asks for the default, and a list has a line each
@@ -33,7 +32,7 @@ _MAY_BE_THOUSANDS = re.compile(r"-?\$?[1-9]\d{0,2}\.\d{3}")  # as 48.000 is in G
 
 
 class Field(Struct, frozen=True, kw_only=True):
-    """The page has words of its own for the settings that it knows, and shows `label` for others."""
+    """The page has its own words for the settings that it knows, and `label` for others."""
 
     name: str
     label: str
@@ -49,10 +48,10 @@ class Form:
     def __init__(
         self, kind: type[Struct], asked: Sequence[str], more: Collection[str] | None = None
     ) -> None:
-        """By default `more` is every other setting. One that no control fits is left to the file."""
-        self._types = {it.name: it.type for it in structs.fields(kind)}
-        rest = [name for name in self._types if more is None or name in more]
+        """By default `more` is every other setting. One that fits no control is left out."""
         by_name = {it.name: it for it in structs.fields(kind)}
+        self._types = {name: it.type for name, it in by_name.items()}
+        rest = [name for name in by_name if more is None or name in more]
         fields = (_field(by_name[name], name in asked) for name in dict.fromkeys([*asked, *rest]))
         self.fields = {it.name: it for it in fields if it}
 
@@ -74,7 +73,7 @@ class Form:
         for name, its_date in DATED_BY.items():
             if name in changes and changes.get(its_date) is None:
                 is_dated = changes[name] is not None and its_date in self.fields
-                changes[its_date] = trading_day(read_clock().wall) if is_dated else None
+                changes[its_date] = trading_day(read_clock().at) if is_dated else None
         return changes
 
     def _value(self, field: Field, text: str) -> object:
@@ -90,8 +89,8 @@ class Form:
             value = text.strip('"')
         try:
             checked = msgspec.convert(value, self._types[field.name], strict=False)
-        except msgspec.ValidationError as error:
-            raise Refusal("bad_value", f"{error}.", field.name) from None
+        except msgspec.ValidationError:
+            raise Refusal("bad_value", "This setting cannot have that value.", field.name) from None
         if field.control == "list" and len(checked) == 1 and _takes_text(self._types[field.name]):
             return checked[0]
         return value if field.control in ("number", "list") else checked

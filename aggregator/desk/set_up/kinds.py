@@ -31,7 +31,7 @@ class Kind:
             "problem": self.problem,
             "fields": list(self.form.fields.values()) if self.form else [],
             "secrets": self.vendor.secrets if self.vendor else (),
-            "optional_secrets": getattr(self.vendor, "optional_secrets", ()),
+            "optional_secrets": self.vendor.optional_secrets if self.vendor else (),
         }
 
 
@@ -48,7 +48,9 @@ def kinds() -> dict[str, Kind]:
             kind.problem = str(error)
     for name, module in Registry().sections.items():
         found.append(kind := Kind("module", name, module.heading))
-        kind.form = Form(Feed, ["source"], (*module.feed.settings, *module.feed.hints, *_OF_ANY_FILE))
+        kind.form = Form(
+            Feed, ["source"], (*module.feed.settings, *module.feed.hints, *_OF_ANY_FILE)
+        )
     return {it.id: it for it in found}
 
 

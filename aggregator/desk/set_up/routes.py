@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 from starlette.requests import Request
@@ -117,7 +117,8 @@ class SetUpApi:
         async with self._starting_demo:
             if self._demo_url is None:
                 desk = await self._running.enter_async_context(simulated_desk())
-                page = demo_page(desk.snapshots, "simulated")
+                await desk.start_all()
+                page = demo_page(desk.aggregator.snapshots, "simulated")
                 self._demo_url = await self._running.enter_async_context(page)
         return self._demo_url
 
@@ -128,7 +129,7 @@ async def _body(request: Request, kind: type[T]) -> T:
     return msgspec.json.decode(await request.body(), type=kind)
 
 
-async def _while_connected(request: Request, work: Any) -> object:
+async def _while_connected(request: Request, work: Awaitable[object]) -> object:
     """A trial that nobody waits for must not stay logged in."""
     task, gone = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
@@ -145,6 +146,8 @@ def _refusing(handler: Handler) -> Handler:
             return await handler(request)
         except Refusal as refusal:
             fields = {"field": refusal.field}
-            return JSONResponse({"error": str(refusal), "kind": refusal.kind, "fields": fields}, 400)
+            return JSONResponse(
+                {"error": str(refusal), "kind": refusal.kind, "fields": fields}, 400
+            )
 
     return handle

@@ -17,8 +17,8 @@ from aggregator.feeds.run.settings import is_url
 
 
 class Entered(Struct, kw_only=True, forbid_unknown_fields=True):
-    kind: str
-    id: str | None = None  # of the source that it changes
+    kind: str = ""  # of a new source
+    id: str | None = None  # or that of the source that it changes
     values: dict[str, str] = {}
     keys: dict[str, str] = {}  # by variable. An empty one keeps what is stored
 
@@ -27,12 +27,10 @@ class Source:
     """A form as it was filled in, checked against the file as it is now."""
 
     def __init__(self, draft: Draft, entered: Entered) -> None:
-        self._draft, self.kind = draft, kinds().get(entered.kind)
+        self._draft = draft
         self.index = None if entered.id is None else draft.index_of(entered.id)
-        if self.index is not None:
-            self.kind = kind_of(draft.feeds[self.index])
-        form = _form_of(self.kind)
-        before = self.kind.table if self.index is None else draft.feeds[self.index]
+        before = _new_table(entered.kind) if self.index is None else draft.feeds[self.index]
+        form = _form_of(kind_of(before))
         typed, sources = dict(entered.values), addresses.sources_of(before)
         if "source" in typed:
             typed["source"] = addresses.unmasked(typed["source"], sources)
@@ -50,8 +48,9 @@ class Source:
         if not set(self.keys.values()).isdisjoint(it.strip() for it in typed.values()):
             raise Refusal("key_in_setting", "A key goes only in its own box.")
 
-    def check_keys(self) -> None:
-        optional = getattr(self.kind.vendor, "optional_secrets", ())
+    def _check_keys(self) -> None:
+        kind = kind_of(self._table)
+        optional = kind.vendor.optional_secrets if kind and kind.vendor else ()
         for variable, address in self._address_of.items():
             if not (variable in (*self.keys, *optional) or key_store.place_of(variable, address)):
                 raise Refusal("needs_key", "Enter this. None is stored for this address.", variable)
@@ -62,8 +61,8 @@ class Source:
         others = [it for index, it in enumerate(draft.feeds) if index != self.index]
         if self._table in others:
             raise Refusal("already_there", "You have this source already.")
-        if key_store.has_store():
-            self.check_keys()
+        if self._address_of and key_store.has_store():
+            self._check_keys()
         # First, since saving the file is what starts the feed.
         for variable, key in self.keys.items():
             key_store.store_key(variable, self._address_of[variable], key)
@@ -82,8 +81,7 @@ def remove(draft: Draft, id: str) -> None:
 
 
 def blank_form(kind_id: str) -> dict[str, Any]:
-    _form_of(kind := kinds().get(kind_id))
-    return {"values": {}, "keys": _key_places(kind.table), "has_store": key_store.has_store()}
+    return filled_form(_new_table(kind_id))
 
 
 def filled_form(table: Table) -> dict[str, Any]:
@@ -102,6 +100,10 @@ def summary(table: Table) -> str:
         shown = kind.form.shown(table).items()
         names = [text for name, text in shown if kind.form.fields[name].is_asked]
     return ", ".join(names).replace("\n", ", ")
+
+
+def _new_table(kind_id: str) -> Table:
+    return kinds()[kind_id].table if kind_id in kinds() else {}
 
 
 def _form_of(kind: Kind | None) -> Form:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -18,14 +18,25 @@ from aggregator.feeds.run.errors import Fault, SourceError, explained
 from aggregator.feeds.run.outlet import FeedInfo, Outlet
 from aggregator.feeds.run.settings import Key
 
-# Each one's connector, which has a class `Settings` beside it, and the extra that it needs.
+
+class Vendor(NamedTuple):
+    title: str
+    connector: str  # which has a class `Settings` beside it
+    extra: str
+
+
+# In the order that the set-up page offers them.
 VENDORS = {
-    "databento": ("aggregator.feeds.vendors.databento:Databento", "feeds"),
-    "ib": ("aggregator.feeds.vendors.ib:IbConnector", "ib"),
-    "nats": ("aggregator.sharing.member:Member", "nats"),
-    "ninjatrader": ("aggregator.feeds.vendors.ninjatrader:NinjaTrader", "feeds"),
-    "tastytrade": ("aggregator.feeds.vendors.tastytrade:Tastytrade", "tastytrade"),
-    "topstepx": ("aggregator.feeds.vendors.topstepx:TopstepX", "feeds"),
+    "ninjatrader": Vendor(
+        "NinjaTrader", "aggregator.feeds.vendors.ninjatrader:NinjaTrader", "feeds"
+    ),
+    "topstepx": Vendor("TopstepX", "aggregator.feeds.vendors.topstepx:TopstepX", "feeds"),
+    "ib": Vendor("Interactive Brokers", "aggregator.feeds.vendors.ib:IbConnector", "ib"),
+    "databento": Vendor("Databento", "aggregator.feeds.vendors.databento:Databento", "feeds"),
+    "tastytrade": Vendor(
+        "tastytrade", "aggregator.feeds.vendors.tastytrade:Tastytrade", "tastytrade"
+    ),
+    "nats": Vendor("Another desk (NATS)", "aggregator.sharing.member:Member", "nats"),
 }
 FIRST_DATA_S = 240  # the largest option chain loads in under three minutes
 # Databento's form, a long unbroken token, or a long one of hex digits and dashes.
@@ -42,6 +53,7 @@ class Surroundings(Struct, frozen=True):
 class VendorSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     secrets: ClassVar[tuple[str, ...]] = ()  # by the variables that can hold them
     optional_secrets: ClassVar[tuple[str, ...]] = ()  # those of them that it can do without
+    asked: ClassVar[tuple[str, ...]] = ()  # what its form shows at first, with what is required
 
     key: Key | None = None
     stale_after_s: Threshold | None = None
@@ -110,22 +122,27 @@ class VendorConnector:
         return value
 
 
+def settings_type(name: object) -> type[VendorSettings]:
+    if not isinstance(name, str) or name not in VENDORS:
+        raise AggregatorError(f"Unknown type {name!r}. Use one of {', '.join(sorted(VENDORS))}")
+    vendor = VENDORS[name]
+    try:
+        kind: type[VendorSettings] = resolve_name(vendor.connector.partition(":")[0] + ":Settings")
+    except ModuleNotFoundError as error:
+        raise AggregatorError(missing_extra(vendor.extra, error)) from None
+    return kind
+
+
 def vendor_connector(table: dict[str, Any], surroundings: Surroundings) -> VendorConnector:
     """Raises msgspec's ValidationError for a bad setting."""
     settings = dict(table)
     name = settings.pop("type")
-    if not isinstance(name, str) or name not in VENDORS:
-        raise AggregatorError(f"Unknown type {name!r}. Use one of {', '.join(VENDORS)}")
-    path, extra = VENDORS[name]
-    try:
-        kind: type[VendorSettings] = resolve_name(path.partition(":")[0] + ":Settings")
-    except ModuleNotFoundError as error:
-        raise AggregatorError(missing_extra(extra, error)) from None
+    kind = settings_type(name)
     _refuse_secrets(settings, kind, key_store.from_variable)
     checked = msgspec.convert(settings, kind)
     with contextlib.suppress(key_store.StoreError):  # the feed says so, if it needs the store
         _refuse_secrets(settings, kind, lambda it: key_store.key_for(it, checked.secret_address()))
-    connector: VendorConnector = resolve_name(path)(checked, surroundings)
+    connector: VendorConnector = resolve_name(VENDORS[name].connector)(checked, surroundings)
     return connector
 
 

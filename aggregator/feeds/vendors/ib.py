@@ -43,6 +43,8 @@ RENEWALS_A_POLL = 10  # and so does each of these
 
 
 class Settings(VendorSettings, frozen=True, kw_only=True):
+    asked = ("address", "symbol")
+
     address: str = "127.0.0.1:7496"
     client_id: Annotated[int, Meta(lt=2**31)] = 7851
     account: Name | None = None
