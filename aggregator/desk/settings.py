@@ -53,25 +53,22 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     @property
     def feeds(self) -> list[Feed]:
         """Those of files and URLs, each with the shared point values beneath its own."""
-        return [
-            msgspec.structs.replace(feed, point_values=self.point_values | feed.point_values)
-            for feed in self.feed
-            if isinstance(feed, Feed)
-        ]
+        return [self._with_point_values(feed) for feed in self.feed if isinstance(feed, Feed)]
 
     def connectors(self, modules: Registry) -> list["Connector"]:
+        return [it for feed in self.feed for it in self.connectors_of(feed, modules)]
+
+    def connectors_of(self, feed: Feed | VendorTable, modules: Registry) -> list["Connector"]:
         from aggregator.feeds.sources.documents import document_connectors
         from aggregator.feeds.vendors.connector import Surroundings, vendor_connector
 
-        connectors: list[Connector] = []
-        for feed in self.feeds:
-            connectors += document_connectors(feed, modules[feed.module])
-        for vendor in self.feed:
-            if isinstance(vendor, VendorTable):
-                surroundings = Surroundings(vendor.file.parent, self.point_values)
-                with _mistakes_in(vendor.file, vendor.number):
-                    connectors.append(vendor_connector(vendor.table, surroundings))
-        return connectors
+        if isinstance(feed, Feed):
+            return list(document_connectors(self._with_point_values(feed), modules[feed.module]))
+        with _mistakes_in(feed.file, feed.number):
+            return [vendor_connector(feed.table, Surroundings(feed.file.parent, self.point_values))]
+
+    def _with_point_values(self, feed: Feed) -> Feed:
+        return msgspec.structs.replace(feed, point_values=self.point_values | feed.point_values)
 
     @property
     def keys(self) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from msgspec import UNSET, structs
 
@@ -16,26 +15,13 @@ from aggregator.errors import InvalidState
 from aggregator.feeds.run.checkpoints import Checkpoint, CheckpointFile
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Reading
-from aggregator.feeds.run.limits import NO_LIMITS, DeskLimits, Limits
+from aggregator.feeds.run.limits import DeskLimits, Limits
+from aggregator.feeds.run.naming import FeedInfo
 from aggregator.modules.fields import State
 from aggregator.modules.registry import Registry
 
 Send = Callable[[Outgoing], object]
 _Tables = dict[str | None, tuple[State, Outgoing]]  # by key
-
-
-@dataclass(frozen=True, kw_only=True)
-class FeedInfo:
-    modules: tuple[str, ...]
-    name: str  # for the log, so with no secret
-    label: str  # a key for want of a better one, so with no folder either
-    identity: str  # the same after a restart; only its hash is kept
-    key: str | None = None
-    stale_after_s: float | None = None
-    limits: Limits = NO_LIMITS  # for all of its accounts
-    may_keep_waiting: bool = False  # for a first answer, which the snapshot then says
-    is_polled: bool = False  # so one good reading shows that it has recovered
-    is_from_desks: bool = False  # it brings other desks' topics, which never compete with ours
 
 
 class Outlets:

@@ -11,7 +11,8 @@ from typing import Protocol
 from aggregator.core.outgoing import Outgoing
 from aggregator.feeds.run.errors import Fault, explained
 from aggregator.feeds.run.limits import Limits
-from aggregator.feeds.run.outlet import FeedInfo, Outlet, Outlets, Send
+from aggregator.feeds.run.naming import FeedInfo
+from aggregator.feeds.run.outlet import Outlet, Outlets, Send
 from aggregator.modules.registry import Registry
 
 FIRST_ANSWER_S = 30.0  # a platform that takes longer may be waiting for its user

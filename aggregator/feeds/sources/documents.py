@@ -12,7 +12,8 @@ from aggregator.core.updates import AHEAD
 from aggregator.feeds.run.checkpoints import Fingerprint
 from aggregator.feeds.run.errors import Fault, SourceError, explained
 from aggregator.feeds.run.inputs import Document, Reading
-from aggregator.feeds.run.outlet import FeedInfo, Outlet
+from aggregator.feeds.run.naming import FeedInfo
+from aggregator.feeds.run.outlet import Outlet
 from aggregator.feeds.run.settings import Feed, is_url
 from aggregator.feeds.sources.file import File
 from aggregator.feeds.sources.reader import FeedReader

@@ -12,7 +12,8 @@ from aggregator.feeds.chart.reader import ChartReader, Recording
 from aggregator.feeds.chart.series import STEP
 from aggregator.feeds.chart.session import BarSession, TradeSession
 from aggregator.feeds.run.inputs import Document, Options, Reading, sentences
-from aggregator.feeds.run.outlet import FeedInfo, Outlet
+from aggregator.feeds.run.naming import FeedInfo
+from aggregator.feeds.run.outlet import Outlet
 from aggregator.markets.hours import NEW_YORK
 
 PAUSE_S = 0.1

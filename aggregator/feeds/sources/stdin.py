@@ -8,7 +8,8 @@ from aggregator.core.limits import MAX_MESSAGE_BYTES
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Document, Reading
 from aggregator.feeds.run.limits import Limits
-from aggregator.feeds.run.outlet import FeedInfo, Outlets, Send
+from aggregator.feeds.run.naming import FeedInfo
+from aggregator.feeds.run.outlet import Outlets, Send
 from aggregator.feeds.run.settings import STDIN, Feed
 from aggregator.feeds.sources.reader import refuse_export_settings
 from aggregator.feeds.sources.states import read_state

@@ -15,7 +15,8 @@ from aggregator import key_store
 from aggregator.core.wire import Threshold
 from aggregator.errors import AggregatorError, missing_extra
 from aggregator.feeds.run.errors import Fault, SourceError, explained
-from aggregator.feeds.run.outlet import FeedInfo, Outlet
+from aggregator.feeds.run.naming import FeedInfo
+from aggregator.feeds.run.outlet import Outlet
 from aggregator.feeds.run.settings import Key
 
 # Each one's connector, which has a class `Settings` beside it, and the extra that it needs.
