@@ -50,19 +50,32 @@ def child_process(
             child.stdout.close()
 
 
-def call_bounded(function: Callable[..., Any], *args: object, seconds: int, memory: int) -> Any:
-    """The result, from a child. Raises ChildProcessError if it ran out of time or died."""
+def call_bounded(
+    function: Callable[..., Any],
+    *args: object,
+    seconds: int,
+    memory: int,
+    stop: threading.Event | None = None,
+) -> Any:
+    """The result, from a child. Raises ChildProcessError if it ran out of time or died.
+
+    Setting `stop` kills it early.
+    """
+    ended = stop or threading.Event()
     with child_process(_bounded, function, args, memory, stdout=subprocess.PIPE) as child:
         assert child.stdout is not None
-        deadline = threading.Timer(seconds, child.kill)
-        deadline.daemon = True
-        deadline.start()
+
+        def kill_when_due() -> None:
+            ended.wait(seconds)
+            child.kill()
+
+        threading.Thread(target=kill_when_due, daemon=True).start()
         try:
             return pickle.load(child.stdout)
         except (EOFError, pickle.UnpicklingError):
             raise ChildProcessError from None
         finally:
-            deadline.cancel()
+            ended.set()
 
 
 def _bounded(function: Callable[..., object], args: tuple[object, ...], memory: int) -> None:

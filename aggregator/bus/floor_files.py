@@ -25,7 +25,7 @@ class FloorFiles:
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._faults: deque[str | None] = deque(maxlen=16)  # each change; None is a recovery
 
-    def load(self) -> dict[str, Trail | None]:
+    def load(self, *, read_only: bool = False) -> dict[str, Trail | None]:
         """None for a file that cannot be read. It stays until its account's next one is saved."""
         trails: dict[str, Trail | None] = {}
         for path in self._folder.glob("*.json"):
@@ -34,6 +34,8 @@ class FloorFiles:
             except (OSError, ValueError, msgspec.DecodeError, RecursionError) as error:
                 trails[path.stem] = None
                 self._report("error", "floor.damaged", file=str(path), error=type(error).__name__)
+                if read_only:
+                    continue
                 with contextlib.suppress(OSError):
                     shutil.copyfile(path, path.with_suffix(".damaged"))
         return trails

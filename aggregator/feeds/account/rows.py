@@ -49,7 +49,7 @@ class AccountRows:
         ]
         apart = [abs((day - at.date()).days) for day, at in zip(self._days, times, strict=True)]
         problem = "is far from the row's time. Check --date-order"
-        table.refuse(np.array(apart) > MAX_DAYS_APART, "day", problem)
+        table.refuse(np.array(apart) > MAX_DAYS_APART, "day", problem, "date_order")
         futures = markets.keys() - self._stocks - self._others
         pausing = {name for name in futures if root(name) not in CME_CRYPTO}
         rows = ((row, name) for row, name in enumerate(self._symbols) if name in pausing)

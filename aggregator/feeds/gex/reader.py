@@ -20,6 +20,7 @@ from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import (
     DEFAULTS,
     LARGEST,
+    DateOrder,
     Document,
     Options,
     Reading,
@@ -263,7 +264,7 @@ def _cboe_csv(table: Table, options: Options) -> _Part:
         underlying(min(set(roots), key=lambda root: (len(root), root))),
         Chain.joined([calls, puts]),
         _spots(number(last, decimal_mark([last]) or ".")),
-        _time(table.document, date, options.zone()),
+        _time(table.document, date, options.zone(), options.date_order),
         CBOE_CSV.note,
         delay=CBOE_DELAY,
     )
@@ -315,12 +316,14 @@ def _spots(*values: Any) -> list[float]:
     return [float(value) for value in values if value is not None and 0 < float(value) < LARGEST]
 
 
-def _time(document: Document, text: str, zone: tzinfo | None) -> datetime:
+def _time(
+    document: Document, text: str, zone: tzinfo | None, order: DateOrder | None = None
+) -> datetime:
     english = text
     with contextlib.suppress(ValueError):  # one that is all in digits needs no language
         english = in_english(text)
     try:
-        return read_time(english, zone)
+        return read_time(english, zone, order)
     except Ambiguous as error:
         problem, fault, setting = str(error), Fault.NEEDS_SETTING, error.setting
     except ValueError:

@@ -251,9 +251,9 @@ class Table:
                 raise self.error(cells.index(cell), field, f"is not {kind}", cell) from None
         return list(map(values.__getitem__, cells))
 
-    def refuse(self, rows: Mask, field: str, problem: str) -> None:
+    def refuse(self, rows: Mask, field: str, problem: str, setting: str = "") -> None:
         if rows.any():
-            raise self.error(int(rows.argmax()), field, problem)
+            raise self.error(int(rows.argmax()), field, problem, setting=setting)
 
     def where(self, row: int) -> str:
         return f"{self.line_word} {self.lines[row]}"
