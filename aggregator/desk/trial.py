@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
-from pkgutil import resolve_name
 
 from msgspec import Struct, structs
 
@@ -28,7 +27,7 @@ from aggregator.feeds.run.outlet import Outlet, Outlets
 from aggregator.feeds.run.runner import Connector
 from aggregator.feeds.run.settings import Feed, is_url
 from aggregator.feeds.sources.reader import READ_MEMORY
-from aggregator.feeds.vendors.connector import FIRST_DATA_S, VENDORS
+from aggregator.feeds.vendors.connector import FIRST_DATA_S, settings_type
 from aggregator.modules.registry import Registry
 
 AFTER_FAILURE_S = 2.0  # for a platform's other modules, once one has failed
@@ -109,10 +108,9 @@ def _try(settings: Settings, keys: Mapping[str, str], patience_s: int) -> Trial:
 def _set_keys(settings: Settings, keys: Mapping[str, str]) -> None:
     """Only the vendor's own: any other variable could send the request elsewhere."""
     for feed in settings.feed:
-        if not (keys and isinstance(feed, VendorTable) and str(feed.table["type"]) in VENDORS):
+        if not isinstance(feed, VendorTable):
             continue
-        module = VENDORS[feed.table["type"]][0].partition(":")[0]
-        for variable in resolve_name(f"{module}:Settings").secrets:
+        for variable in settings_type(feed.table["type"]).secrets:
             if variable in keys and not os.environ.get(variable, "").strip():
                 os.environ[variable] = keys[variable]
 
