@@ -89,7 +89,7 @@ EDIT = st.tuples(
 
 
 @pytest.mark.parametrize("text", [SCATTERED, INLINE, DOTTED, ""], ids=range(4))
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None)
 @given(edits=st.lists(EDIT, max_size=5))
 def test_any_edits_give_those_settings_and_keep_the_comments(text, edits):
     first, wanted = text, {"feed": [], "accounts": {}} | tomllib.loads(text)

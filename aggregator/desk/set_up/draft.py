@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import tomlkit
 
 from aggregator.desk.file import make_if_absent, replace, version_of
@@ -34,14 +35,13 @@ class Draft:
         self.text = self.data.decode("utf-8-sig").replace("\r\n", "\n")
         self.feeds: list[Table] = content.get("feed", [])
         self.accounts: dict[str, Table] = content.get("accounts", {})
-        is_shaped = isinstance(self.feeds, list) and isinstance(self.accounts, dict)
-        if not (
-            is_shaped and all(type(it) is dict for it in [*self.feeds, *self.accounts.values()])
-        ):
+        try:
+            msgspec.convert([self.feeds, self.accounts], tuple[list[Table], dict[str, Table]])
+        except msgspec.ValidationError:
             raise AggregatorError(
                 f"{file}: each source stands under [[feed]], and each account under"
                 " [accounts.NAME]."
-            )
+            ) from None
 
     def index_of(self, id: str) -> int:
         if id not in (ids := [id_of(it) for it in self.feeds]):

@@ -1,5 +1,6 @@
 """A source's form: what it shows, and what trying it, saving it and removing it do."""
 
+import contextlib
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -42,7 +43,7 @@ class Source:
             raise Refusal("has_headers", problem, "source")
         self.settings = draft.with_only(table)
         self._address_of = _key_addresses(table)
-        self.keys = {name: key.strip() for name, key in entered.keys.items() if key.strip()}
+        self.keys = {name: _key(name, key) for name, key in entered.keys.items() if key.strip()}
         if not self.keys.keys() <= self._address_of.keys():
             raise Refusal("other", "This source takes no such key.")
         if not set(self.keys.values()).isdisjoint(it.strip() for it in typed.values()):
@@ -102,6 +103,13 @@ def summary(table: Table) -> str:
     return ", ".join(names).replace("\n", ", ")
 
 
+def _key(variable: str, typed: str) -> str:
+    try:
+        return key_store.checked_key(variable, typed)
+    except key_store.BadKey as error:
+        raise Refusal("other", str(error), variable) from None
+
+
 def _new_table(kind_id: str) -> Table:
     return kinds()[kind_id].table if kind_id in kinds() else {}
 
@@ -131,4 +139,5 @@ def _key_places(table: Table) -> dict[str, key_store.Place | None]:
 def _forget_keys(table: Table, remaining: list[Table]) -> None:
     in_use = {pair for it in remaining for pair in _key_addresses(it).items()}
     for variable, address in _key_addresses(table).items() - in_use:
-        key_store.forget_key(variable, address)
+        with contextlib.suppress(key_store.StoreError):  # the source is gone all the same
+            key_store.forget_key(variable, address)

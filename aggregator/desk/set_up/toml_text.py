@@ -51,7 +51,8 @@ def with_account_changed(text: str, name: str, changes: Changes | None) -> str:
     for at, block in enumerate(blocks):
         document = tomlkit.parse(block)
         accounts = document.get("accounts", {})
-        if name not in accounts and not isinstance(accounts, tomlkit.items.InlineTable):
+        is_inline = isinstance(accounts, tomlkit.items.InlineTable)  # so it must hold them all
+        if name not in accounts and not (is_inline and changes):
             continue
         if changes is not None:
             _apply(changes, accounts.setdefault(name, tomlkit.inline_table()))
