@@ -22,12 +22,13 @@ class BadArgument(Rejected):
 
 
 def missing_extra(extra: str, error: ModuleNotFoundError) -> str:
+    """Right with or without a checkout. It says `all`, since uv and pipx keep no earlier extra."""
     if error.name == "databento_dbn":  # on a newer Python the extra leaves it out
         return (
-            "Databento's data needs Python 3.14 or older (databento-dbn is missing). With such a"
-            f' Python, in the project\'s folder, run: pip install ".[{extra}]"'
+            "Databento's data needs Python 3.14 or older (databento-dbn is missing). Install"
+            " snapshot-aggregator[all] again with such a Python. For uv, add: --python 3.13"
         )
     return (
-        f"This needs the `{extra}` extra ({error.name} is missing). In the project's folder, run:"
-        f' pip install ".[{extra}]"'
+        f"This needs the `{extra}` extra ({error.name} is missing). Run your install command again"
+        " with [all] after the package, as in snapshot-aggregator[all]. For pipx, add --force."
     )

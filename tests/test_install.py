@@ -53,7 +53,7 @@ def test_it_runs_with_no_extras(origin, tmp_path, monkeypatch):
     assert list((tmp_path / "env").rglob("aggregator/chat/web/page/index.html"))
     missing = subprocess.run([aggregator, "mcp"], capture_output=True, encoding="utf-8", input="")
     assert (missing.returncode, missing.stderr.count("\n")) == (1, 1)
-    assert '".[mcp]"' in missing.stderr
+    assert "`mcp` extra" in missing.stderr
 
 
 @pytest.mark.parametrize(("python", "is_installed"), [("3.14", True), ("3.15", False)])

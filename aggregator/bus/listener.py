@@ -33,8 +33,8 @@ class Listener:
             if error.errno != errno.EADDRINUSE:
                 raise AggregatorError(f"Cannot listen on {address}: {reason(error)}.") from None
             raise AggregatorError(
-                f"{address} is already in use. Stop the other aggregator, or choose other"
-                " addresses with --updates and --snapshots."
+                f"{address} is already in use, by `aggregator serve`, `aggregator start` or another"
+                " program. Stop that, or choose other addresses with --updates and --snapshots."
             ) from None
         self.socket.setblocking(False)
 

@@ -80,8 +80,8 @@ async def _open_page(snapshots: str, stack: contextlib.AsyncExitStack, banner: s
     try:
         from aggregator.chat.assistant import Assistant
         from aggregator.chat.web.server import chat_page
-    except ModuleNotFoundError:
-        click.echo('For the chat page, run in the project\'s folder: pip install ".[chat]"')
+    except ModuleNotFoundError as error:
+        click.echo(f"No chat page. {missing_extra('chat', error)}")
         return
     threads = Threads(Path(stack.enter_context(tempfile.TemporaryDirectory())))
     client = await stack.enter_async_context(AsyncSnapshotClient(snapshots, key_file=""))

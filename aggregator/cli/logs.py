@@ -4,8 +4,11 @@ import atexit
 import contextlib
 import os
 import queue
+import shutil
 import sys
 import threading
+import time
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -13,6 +16,8 @@ import structlog
 QUEUED_LINES = 1000
 FLUSH_S = 0.3
 STDERR = 2
+SHORT_BYTES = 2_000_000  # small enough to attach to a bug report
+MEASURE_EVERY_S = 10.0
 
 
 class _Writer:
@@ -76,3 +81,14 @@ def set_up_logs(level: str = "info", file: str | None = None) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *args: writer,
     )
+
+
+def keep_short(file: Path) -> None:
+    """For ever: moves a long log's lines to FILE.1, in place of those that were there."""
+    while True:
+        with contextlib.suppress(OSError):
+            if file.stat().st_size > SHORT_BYTES:
+                # Not renamed: several processes have it open, which Windows would not allow.
+                shutil.copy(file, f"{file}.1")
+                os.truncate(file, 0)
+        time.sleep(MEASURE_EVERY_S)

@@ -1,20 +1,18 @@
 import asyncio
-import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
 from aggregator.children import child_process
-from aggregator.cli.chat import PORT, serve_page
+from aggregator.cli.chat import PORT, serve_page_as_child
 from aggregator.cli.options import env_option
 from aggregator.cli.settings import with_settings
 from aggregator.data_folder import data_folder
 from aggregator.desk.settings import Settings
-from aggregator.errors import AggregatorError, missing_extra
+from aggregator.errors import AggregatorError
 from aggregator.feeds.run.limits import AccountTables
 from aggregator.modules.registry import Registry
 
@@ -57,11 +55,13 @@ def command(settings: Settings, chat: bool, chat_port: int, output: str | None) 
     if chat:  # before the desk starts, and so before any feed logs in
         listen(chat_port, "--chat-port").close()
     set_up_logs(file=output)
-    _allow_open_files()
-    run_until_stopped(serve_desk(settings, (_run_chat, chat_port) if chat else None, output))
+    allow_open_files()
+    run_until_stopped(
+        serve_desk(settings, (serve_page_as_child, chat_port) if chat else None, output)
+    )
 
 
-def _allow_open_files() -> None:
+def allow_open_files() -> None:
     """A connection takes three, and a shell may allow as few as 256."""
     if sys.platform != "win32":
         import resource
@@ -112,17 +112,9 @@ async def _chat(run: Callable[..., None], *args: object) -> None:
     with child_process(run, *args, grace_s=CHAT_STOP_S) as child:
         while child.poll() is None:
             await asyncio.sleep(0.2)
-    raise AggregatorError("The chat page stopped. To run the desk alone, leave out --chat.")
-
-
-def _run_chat(settings: Settings, port: int) -> None:
-    texts = os.environ.get("AGGREGATOR_TEXTS")
-    try:
-        serve_page(settings, port, Path(texts) if texts else None, None)
-    except (AggregatorError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
-    except ModuleNotFoundError as error:
-        click.echo(f"Error: {missing_extra('chat', error)}", err=True)
+    raise AggregatorError(
+        "The chat page stopped, and the desk with it. Plain `serve` runs no page."
+    )
 
 
 def _run_feeds(settings: Settings, log_file: str | None) -> None:

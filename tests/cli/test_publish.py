@@ -90,7 +90,7 @@ def test_a_missing_extra_is_one_line(tmp_path):
     result = plain_install("publish", "gex", tmp_path / "chain.csv", "--dry-run", env={})
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1
-    assert ".[feeds]" in result.stderr
+    assert "`feeds` extra" in result.stderr
 
 
 def test_each_line_is_published_as_it_arrives(served):

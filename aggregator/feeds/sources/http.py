@@ -29,7 +29,7 @@ def new_client(host: str) -> "httpx2.AsyncClient":
     except (ImportError, ValueError, httpx2.InvalidURL):
         problem = (
             "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. For a SOCKS proxy,"
-            " run: pip install socksio"
+            " install the package socksio too: with pip, uv's --with or pipx inject."
         )
         raise SourceError(Fault.UNREACHABLE, problem, source=host) from None
 
