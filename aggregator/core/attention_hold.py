@@ -9,7 +9,7 @@ from aggregator.core.store import Report
 from aggregator.core.wire import BegunItem
 
 BEGINS_AFTER_S = 5.0
-ENDS_AFTER_S = 30.0
+ENDS_AFTER_S = 30.0  # clear for so long, an item can be told again
 MAX_LISTED = 100
 
 _Key = tuple[str, str, str]  # kind, topic and what it is about

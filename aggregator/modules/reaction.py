@@ -11,7 +11,7 @@ from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.writer import Entry, Writer
 from aggregator.text import difference, plain, signed
 
-FEW = 3
+FEW = 3  # lines in all, beyond which a release gets one chart only
 MOST_BEFORE_S = 60
 AFTER_S = 299  # the last second of the fifth minute
 LEAST_AFTER_S, MOST_AFTER_S = 120, 900  # the most lets 15-minute bars answer

@@ -17,7 +17,7 @@ from aggregator.modules.shape import (
 from aggregator.modules.writer import Writer
 from aggregator.text import difference, price, signed
 
-MAX_CHARACTERS = 1300
+MAX_CHARACTERS = 1300  # the model reads it again with every question
 # How many prices, steps and prints to show. The first that fits is taken.
 _SIZES = (
     (MAX_FOOTPRINT_PRICES, MAX_STEPS, MAX_PRINTS),

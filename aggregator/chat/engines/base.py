@@ -19,7 +19,7 @@ from aggregator.prompt.build import REPLY_TOKENS
 from aggregator.prompt.messages import Json
 
 LONGEST_REPLY = 16_384  # by default. Reasoning counts as reply
-REASONING_ROOM = 8192
+REASONING_ROOM = 8192  # the most that old turns give way to, for a model that reasons
 LONGEST_ARGUMENTS = 1200  # characters of one call's JSON
 
 # Our own loop tries again, with a new snapshot, and keeps the time.
