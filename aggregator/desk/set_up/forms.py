@@ -1,5 +1,6 @@
 """A form from a settings type, and settings from what was typed into it."""
 
+import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date, time
@@ -10,7 +11,8 @@ from msgspec import Struct, inspect, structs
 
 from aggregator.clock import read_clock
 from aggregator.desk.set_up.refusal import Refusal
-from aggregator.feeds.run.inputs import LARGEST
+from aggregator.feeds.run.inputs import LARGEST, BadOption
+from aggregator.feeds.run.limits import time_of_day
 from aggregator.feeds.run.typed_dates import DATED_BY
 from aggregator.markets.hours import trading_day
 
@@ -28,6 +30,7 @@ _CONTROLS: dict[type[inspect.Type], Control] = {
     inspect.TimeType: "time",
 }
 _NUMBER = re.compile(r"-?\$?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d+)?", re.ASCII)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _MAY_BE_THOUSANDS = re.compile(r"-?\$?[1-9]\d{0,2}\.\d{3}")  # as 48.000 is in German
 
 
@@ -56,7 +59,12 @@ class Form:
         self.fields = {it.name: it for it in fields if it}
 
     def shown(self, table: Mapping[str, object]) -> dict[str, str]:
-        return {name: _text(table[name]) for name in self.fields if name in table}
+        shown = {name: _text(table[name]) for name in self.fields if name in table}
+        for name, text in shown.items():
+            if self.fields[name].control == "time":  # a browser's box cannot hold "4:10 PM"
+                with contextlib.suppress(BadOption):
+                    shown[name] = _text(time_of_day(text))
+        return shown
 
     def changes(self, typed: Typed, table: Mapping[str, object]) -> dict[str, object]:
         """What differs from the table. None takes a setting out."""
@@ -64,8 +72,10 @@ class Form:
         for name, text in typed.items():
             if name not in self.fields:
                 raise Refusal("other", "This form has no such setting.", name)
-            if text.strip() != before.get(name, ""):
-                changes[name] = self._value(self.fields[name], text.strip())
+            if text.strip() == before.get(name, ""):
+                continue
+            if (value := self._value(self.fields[name], text.strip())) != table.get(name):
+                changes[name] = value
         for field in self.fields.values():
             if field.is_required and changes.get(field.name, table.get(field.name)) is None:
                 raise Refusal("required", "Fill this in.", field.name)
@@ -79,6 +89,8 @@ class Form:
     def _value(self, field: Field, text: str) -> object:
         if not text:
             return None
+        if _CONTROL_CHARACTER.search(text):
+            raise Refusal("bad_value", "This setting cannot have that value.", field.name)
         value: object = text
         if field.control == "number":
             value = _number(text, field.name)
@@ -87,6 +99,8 @@ class Form:
             value = [it for line in text.splitlines() if (it := line.strip().strip('"'))]
         elif field.control == "text":
             value = text.strip('"')
+        elif field.control == "time" and text.count(":") == 1:
+            value = f"{text}:00"
         try:
             checked = msgspec.convert(value, self._types[field.name], strict=False)
         except msgspec.ValidationError:

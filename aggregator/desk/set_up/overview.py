@@ -11,6 +11,7 @@ from aggregator.desk.set_up.kinds import kind_of
 from aggregator.desk.settings import Settings, parse
 from aggregator.desk.topics import topics_by_feed
 from aggregator.errors import AggregatorError
+from aggregator.modules.registry import Registry
 
 _APPLIED_AT_ONCE = ("feed", "accounts", "point_values")
 
@@ -23,6 +24,7 @@ def overview(
     try:
         settings = parse(draft.data, draft.file, remember=False)
         topics = topics_by_feed(settings)
+        settings.connectors(Registry())  # which checks the vendors' tables
     except AggregatorError as error:
         problem = str(error)
     return {

@@ -87,7 +87,7 @@ class AccountTable(Limits, frozen=True, kw_only=True):
                         f"{name} is {kind}, with no quotes, commas or $, as in {name} = {example}"
                     )
             if "flat_by" in table:
-                table = table | {"flat_by": _time_of_day(table["flat_by"])}
+                table = table | {"flat_by": time_of_day(table["flat_by"])}
         return convert(table, cls)
 
     def __post_init__(self) -> None:
@@ -117,7 +117,7 @@ class AccountTable(Limits, frozen=True, kw_only=True):
         return super().beneath(structs.replace(account, **given) if given else account)
 
 
-def _time_of_day(value: object) -> time:
+def time_of_day(value: object) -> time:
     """A bare "4:10" is refused, since it would be taken for the night."""
     if isinstance(value, time):
         return value
