@@ -115,7 +115,11 @@ def test_every_language_has_every_text():
     source = "".join(file.read_text("utf-8") for file in [*PAGE.glob("*.js"), PAGE / "index.html"])
     used = re.findall(r'(?:\bt\(|data-(?:text|label|placeholder)=)"(\w+)"', source)
     waits = [f"wait {what}" for what in failures.WAITS]
-    assert {*used, *waits} <= (english_of("translations.json") | english_of("desk.json")).keys()
+    keys = [
+        key for file in ("translations", "desk", "set-up") for key in english_of(f"{file}.json")
+    ]
+    assert {*used, *waits} <= set(keys)
+    assert len(keys) == len(set(keys))
 
 
 def test_every_language_has_every_failure_and_names_no_flag():

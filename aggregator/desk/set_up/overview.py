@@ -35,6 +35,7 @@ def overview(
             if name not in _APPLIED_AT_ONCE and getattr(settings, name) != getattr(started, name)
         ],
         "sources": [_source(*it, status) for it in zip(draft.feeds, topics, strict=True)],
+        "has_data": bool(status and status.topics),
         "accounts": accounts.listed(draft, held),
     }
 

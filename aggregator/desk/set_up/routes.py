@@ -58,6 +58,7 @@ class SetUpApi:
             ("PUT", "plan"): self._save_plan,
             ("GET", "indicator"): lambda _: asyncio.to_thread(indicator.indicator),
             ("PUT", "indicator"): lambda _: asyncio.to_thread(indicator.install),
+            ("GET", "indicator-file"): self._indicator_file,
             ("POST", "demo"): self._demo,
         }
         return [
@@ -111,6 +112,9 @@ class SetUpApi:
     async def _save_plan(self, request: Request) -> None:
         entered = await _body(request, plan.Plan)
         await self._edit(lambda draft: plan.save(draft, entered))
+
+    async def _indicator_file(self, request: Request) -> object:
+        return Response(indicator.source(), media_type="application/octet-stream")
 
     async def _demo(self, request: Request) -> object:
         """A desk and a page of its own, so that nothing simulated reaches this desk's journal."""

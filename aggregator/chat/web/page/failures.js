@@ -31,7 +31,7 @@ export class Failure extends Error {
     if (fields.seconds) values.seconds = duration(fields.seconds);
     if (fields.retry_after_s) values.pause = duration(Math.ceil(fields.retry_after_s));
     if (fields.waiting) values.waiting = t(`wait ${fields.waiting}`, fields);
-    if (fields.field) values.field = label(fields.field);
+    if (fields.field in CONTROLS) values.field = label(fields.field);
     for (const control in CONTROLS) values[`_${control}`] = label(control);
     super(template ? fill(template, values) : error);
     this.kind = kind;

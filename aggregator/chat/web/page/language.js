@@ -1,6 +1,6 @@
 const load = async (file) => (await fetch(file)).json();
-const [translations, desk] = await Promise.all(["translations.json", "desk.json"].map(load));
-for (const code in desk) Object.assign(translations[code], desk[code]);
+const [translations, ...more] = await Promise.all(["translations.json", "desk.json", "set-up.json"].map(load));
+for (const code in translations) Object.assign(translations[code], ...more.map((texts) => texts[code]));
 
 export const languages = Object.entries(translations).map(([code, texts]) => [code, texts.name]);
 export let language = "en";
@@ -10,6 +10,9 @@ export const fill = (text, values) =>
   text.replace(/\{(\w+)\}/g, (_, name) => (language === "ar" ? `\u2068${values[name]}\u2069` : values[name]));
 
 export const t = (key, values = {}) => fill(translations[language][key], values);
+
+// For what the server names, and the page may have no words for.
+export const optional = (key) => translations[language][key];
 
 // A module from another package keeps its own heading.
 export const moduleName = (heading) => translations[language][`module ${heading}`] ?? heading;

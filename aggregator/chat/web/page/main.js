@@ -8,6 +8,7 @@ import { action, persist } from "./failures.js";
 import { explain } from "./figures.js";
 import { language, languages, setLanguage } from "./language.js";
 import { refreshStrip, showContext, watch } from "./live.js";
+import { startSetUp } from "./set-up-view.js";
 import { loadSetup, saveOptions, setup } from "./setup.js";
 import { choose, open, readAhead, refresh, thread } from "./thread.js";
 import { showEnd } from "./transcript.js";
@@ -66,6 +67,7 @@ await new Promise((tried) => persist(async (recovered) => {
     await loadSetup();
     recovered();
     await showAll();
+    startSetUp();
     if (!document.body.hidden) showContext(); // its button may be in another language
   } finally {
     tried();

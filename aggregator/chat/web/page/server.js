@@ -44,7 +44,9 @@ async function request(method, path, { body, signal = AbortSignal.timeout(PATIEN
 
 export const call = async (...details) => (await request(...details)).json().catch(lost);
 
-export const screenshotFile = async (id) => (await request("GET", "screenshot", { id })).blob().catch(lost);
+export const fileAt = async (path, query) => (await request("GET", path, query)).blob().catch(lost);
+
+export const screenshotFile = (id) => fileAt("screenshot", { id });
 
 export const replyUpdates = (name, signal) => updates("reply", { name, signal });
 

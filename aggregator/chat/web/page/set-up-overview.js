@@ -1,0 +1,110 @@
+// The set-up dialog's overview. It is patched as it is polled, so a button names its action in `data-do`.
+
+import { html } from "./dom.js";
+import { language, optional, t } from "./language.js";
+import { hasLimits, lacksLimits } from "./set-up-account.js";
+import { fieldWords } from "./set-up-fields.js";
+import { kindTitle } from "./set-up-screen.js";
+import { setup } from "./setup.js";
+
+export const NINJATRADER = "type:ninjatrader";
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+
+const act = (action, text, value = "", more = {}) =>
+  html("button", { type: "button", "data-do": action, "data-key": action + value, value, ...more }, text);
+
+function ago(seconds) {
+  const [unit, size] = UNITS.find(([, size]) => seconds >= 2 * size) ?? UNITS.at(-1);
+  return new Intl.RelativeTimeFormat(language, { numberingSystem: "latn" }).format(-Math.max(0, Math.floor(seconds / size)), unit);
+}
+
+const topicLine = ({ topic, verdict, age_s, problem }) => html("li", { class: verdict, "data-key": topic },
+  html("bdi", {}, topic), " ", html("b", {}, optional(`state ${verdict}`) ?? t(verdict)),
+  age_s != null && ` · ${ago(age_s)}`, problem && html("div", { class: "cause" }, html("bdi", {}, problem)));
+
+const isArriving = ({ topics }) => topics.some(({ verdict }) => verdict === "fresh");
+
+function indicatorPart(source, { state, folder }) {
+  const place = html("code", { dir: "ltr" }, folder);
+  const steps = html("ol", {}, ["ntCompile", "ntReplay", "ntAdd"].map((key) => html("li", {}, t(key))));
+  const install = (text) => act("install", text, "", { class: "primary" });
+  let content;
+  if (state === "outdated") content = [html("p", { class: "doubtful" }, t("ntOutdated")), install(t("ntUpdate"))];
+  else if (isArriving(source)) content = [html("p", { class: "arriving" }, t("ntArriving"))];
+  else if (state === "missing") content = [html("p", {}, t("ntMissing"), " ", place), install(t("ntInstall"))];
+  else if (state === "current") content = [html("p", {}, t("ntInstalled")), steps];
+  else content = [html("p", {}, t("ntNotFound"), " ", place), act("download", t("ntDownload")), html("p", {}, t("ntCopy")), steps];
+  return html("div", { class: "indicator", role: "status", "data-key": "indicator" }, content);
+}
+
+export function sourceName(source, kinds) {
+  const kind = kinds.find(({ id }) => id === source.kind);
+  return [kind ? kindTitle(kind) : t("unknownSource"), source.summary].filter(Boolean).join(" · ");
+}
+
+function sourceRow(source, { kinds, indicator, isUpdated }) {
+  const name = sourceName(source, kinds);
+  const about = (action, text) => act(action, text, source.id, { "aria-label": `${text}: ${name}` });
+  const hasIndicator = source.kind === NINJATRADER && indicator;
+  // Before the indicator has ever run, that nothing comes is no failure.
+  const isAwaited = !source.topics.length || (hasIndicator && source.topics.every(({ age_s }) => age_s == null));
+  const causes = new Set(source.topics.map(({ problem }) => problem).filter(Boolean));
+  const waiting = html("li", {}, html("b", {}, t("state blank")),
+    [...causes].map((cause) => html("div", { class: "cause" }, html("bdi", {}, cause))));
+  return html("li", { "data-key": source.id },
+    html("div", { class: "line" }, html("b", {}, html("bdi", {}, name)),
+      source.kind && about("change", t("change")), about("remove", t("removeSource"))),
+    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map(topicLine)),
+    hasIndicator && indicatorPart(source, indicator),
+    hasIndicator && isUpdated && isArriving(source) && html("p", { class: "doubtful" }, t("ntCompile")));
+}
+
+function accountRow(account, form) {
+  const { name, values, is_seen, is_practice } = account;
+  const facts = form.filter((it) => values[it.name] && it.name !== "simulated").map((it) => html("span", {},
+    `${fieldWords("label", "limits", it.name) ?? it.label}: `,
+    html("bdi", {}, optional(`choice ${it.name} ${values[it.name]}`) ?? values[it.name])));
+  const text = t(hasLimits(account) ? "change" : "setLimits");
+  return html("li", { "data-key": name },
+    html("div", { class: "line" },
+      html("b", {}, html("bdi", {}, name), " ", is_practice && html("small", {}, t("practice")),
+        !is_seen && html("small", { class: "doubtful" }, t("notSeen"))),
+      act("limits", text, name, { "aria-label": `${text}: ${name}` })),
+    html("small", { class: "facts" }, facts));
+}
+
+const step = (name, number, title, isDone, ...content) => html("section", { id: `step-${name}`, "data-key": name },
+  html("h3", { class: isDone ? "done" : null }, html("span", { "aria-hidden": true }, isDone ? "✓" : String(number)), title,
+    html("small", {}, t(isDone ? "stepDone" : "stepToDo"))),
+  content);
+
+export function overviewParts(state) {
+  const { overview: { accounts, problem, needs_restart, file }, kinds, account: form, demoUrl } = state;
+  const sources = state.overview.sources.filter((it) => !it.is_plan);
+  const hasPlan = sources.length < state.overview.sources.length;
+  const engine = setup.engines[setup.options.engine];
+  const hasData = sources.some(({ topics }) => topics.some(({ age_s }) => age_s != null));
+  const isLimited = accounts.some((it) => it.is_seen) && !accounts.some(lacksLimits);
+  return [
+    problem && html("div", { class: "notice problems", role: "alert", "data-key": "problem" },
+      t("fileProblem"), html("div", { class: "cause" }, html("bdi", {}, problem))),
+    needs_restart.length > 0 && html("p", { class: "notice", "data-key": "restart" }, t("needsRestart", { names: needs_restart.join(", ") })),
+    step("sources", 1, t("stepSources"), hasData,
+      html("ul", { class: "rows" }, sources.map((it) => sourceRow(it, state))),
+      html("p", {}, t(sources.length ? "addAnother" : "addFirst")),
+      html("div", { class: sources.length ? "remedies" : "offers" },
+        kinds.filter((it) => !it.is_file).map((it) => act("add", kindTitle(it), it.id)),
+        act("file", t("fileOrAddress")), act("demo", t("tryDemo"))),
+      demoUrl && html("p", { "data-key": "demo" }, html("a", { href: demoUrl, target: "_blank", rel: "noreferrer" }, t("openDemo")))),
+    step("limits", 2, t("stepLimits"), isLimited,
+      html("ul", { class: "rows" }, accounts.map((it) => accountRow(it, form))),
+      !accounts.length && html("p", {}, t("accountsAppear")),
+      html("div", { class: "remedies" }, act("plan", t(hasPlan ? "changePlan" : "writePlan")))),
+    step("model", 3, t("chooseModel"), engine?.ready,
+      html("div", { class: "line" },
+        html("p", {}, engine?.ready ? html("bdi", {}, [engine.title, setup.destination.model].filter(Boolean).join(" · ")) : t("modelHint")),
+        act("model", t("chooseModel")))),
+    html("footer", {}, act("ask", t("askNow"), "", { class: hasData && engine?.ready ? "primary" : null }),
+      html("small", {}, t("savedIn"), " ", html("bdi", { dir: "ltr" }, file))),
+  ];
+}
