@@ -15,7 +15,7 @@ from aggregator.markets.venues import Market, regular_hours
 # The pace is the time taken by this many seconds that have a trade, so a burst counts only once.
 PACE_SECONDS = 60
 SLOWEST_PACE_S = 300  # a thinner market is not judged
-LEAST_S, LEAST_PACES = 180, 2
+LEAST_S, LEAST_PACES = 180, 2  # a silence must be long both by the clock and for its market
 MAX_SILENCES = 64
 # In Chicago, and in no calendar of ours: grains' morning pause, and index futures' until 2021.
 PAUSES = ((time(7, 45), time(8, 30)), (time(15, 15), time(15, 30)))

@@ -19,7 +19,7 @@ LAST_MINUTE_S = 60  # a chain saved after the close is often stamped 15:59:59
 LEAST_IV = 0.001  # vendors write 0, 0.00001 or -999 where they have none
 MOST_CARRY = 0.25  # more is likelier a stale quote than a rate
 CARRY_YEARS = 20 / 365  # over less, the quotes' spread hides the carry
-SPOT_TOLERANCE = 0.02
+SPOT_TOLERANCE = 0.02  # between two prices of the underlying, before the note doubts spot
 LADDER = 4  # strikes
 
 

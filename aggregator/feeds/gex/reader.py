@@ -49,8 +49,8 @@ MAX_SCHWAB_BYTES = 56 * MIB
 MAX_JSON_MARKS = 5_500_000  # of , : [ and {, since memory goes by values and not by bytes
 MAX_FIELDS = 500  # Schwab has about 55
 
-SAME_DOWNLOAD = timedelta(minutes=30)
-CBOE_DELAY = timedelta(minutes=15)
+SAME_DOWNLOAD = timedelta(minutes=30)  # files further apart make a chain as old as the oldest
+CBOE_DELAY = timedelta(minutes=15)  # of its free quotes, which are valued at that earlier time
 
 # A comma that is not quoted splits a value, which then goes on in the next cell.
 _TITLE = re.compile(r"^(\w+) *:(.*(?:\n(?:\d|[^:\n]*\d:\d\d).*)*)", re.MULTILINE)
