@@ -48,7 +48,16 @@ class _Latest(Struct, gc=False):
 
 
 class Publisher:
-    """Sends states, repeats them as heartbeats, and resends them after any reconnection."""
+    """Sends states, repeats them as heartbeats, and resends them after any reconnection.
+
+    States may hold numpy scalars, `Decimal` and pandas timestamps. NaN and infinity mean unknown,
+    and are an error in a required field. After `fork`, make a new publisher. One that ends with an
+    exception, or is never closed, shows as silent. `key_file=""` means no keys, whatever the
+    environment says.
+
+    `clear_on_close` sends a later message, so it also blanks another publisher's state on the same
+    topic until that one's next update.
+    """
 
     def __init__(
         self,
@@ -93,7 +102,10 @@ class Publisher:
         as_of: datetime | None = None,
         stale_after_s: float | None = None,
     ) -> Receipt:
-        """Replaces the topic's whole state. `as_of` is when it was true, by default now."""
+        """Replaces the topic's whole state. `as_of` is when it was true, by default now.
+
+        `stale_after_s` gives the topic a threshold of its own, as a chart of hourly bars needs.
+        """
         module = self._module_of(type(state))
         return self._put(checked(module, state, key, as_of, stale_after_s=stale_after_s))
 

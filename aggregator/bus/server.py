@@ -45,6 +45,7 @@ from aggregator.modules.registry import Modules, Registry
 
 UPDATE_BATCH = 64  # then requests, and the host's own tasks, get a turn
 REQUEST_BATCH = 16
+# A longer queue is faster, but it counts messages, so 1,000 large ones could hold a gigabyte.
 QUEUE_LENGTH = 64  # messages queued for one peer, in either direction
 HANDSHAKE_MS = 5000
 # libzmq drops the connection at these sizes, and says nothing. They are well above our own

@@ -10,7 +10,7 @@ from typing import Any
 
 import structlog
 
-QUEUED_LINES = 1000
+QUEUED_LINES = 1000  # later ones are dropped, so that a stalled reader never holds us up
 FLUSH_S = 0.3
 STDERR = 2
 

@@ -21,7 +21,12 @@ ErrorCode = Literal["bad_request", "timeout", "rejected"]
 
 
 class Update(Struct, Generic[T], kw_only=True, omit_defaults=True):
-    """An update's second frame: a topic's whole state, null to clear it, or only a problem."""
+    """An update's second frame: a topic's whole state, null to clear it, or only a problem.
+
+    `seq` counts only with `source`. A `problem` without a state is no clear: what the topic holds
+    stays, marked as failing, though a live publisher that has a state takes the topic back. A
+    `shared` topic loses to any local publisher.
+    """
 
     v: Literal[1] | None = None
     source: SourceName | None = None
@@ -47,7 +52,12 @@ class Receipt(Struct, frozen=True):
 
 
 class Request(Struct, kw_only=True, omit_defaults=True):
-    """`confirm` waits for receipts as `snapshot` does, and returns no data."""
+    """`confirm` waits for receipts as `snapshot` does, and returns no data.
+
+    `only` that names no chart still shows the Chart section. `at` gives the journal's snapshot,
+    whose `past` is true and whose `taken_at` is the record's time. `since` ends the Markdown with
+    the changes since then.
+    """
 
     op: Literal["snapshot", "status", "confirm", "topics", "lookup"]
     id: Any = UNSET
@@ -95,7 +105,11 @@ class AttentionItem(Struct, frozen=True, gc=False):
 
 
 class BegunItem(Struct, frozen=True):
-    """An item that has held for five seconds, until it has been clear for thirty."""
+    """An item that has held for five seconds, until it has been clear for thirty.
+
+    `id` is of this occurrence, as in the log. `holds` is false while the item is clear and has not
+    yet ended. A restart forgets them all, and logs no end.
+    """
 
     id: str  # of this occurrence: the same until it ends, whichever copies join or leave it
     began_at: Time
@@ -146,7 +160,10 @@ class LookupData(Struct, frozen=True):
 
 
 class TopicStatus(Struct, frozen=True):
-    """One topic with data, without that data."""
+    """One topic with data, without that data.
+
+    `heard_s` is the time since its publisher's last sign of life.
+    """
 
     as_of: Time
     age_s: float
@@ -168,7 +185,10 @@ class RequestTimes(Struct, frozen=True):
 
 
 class JournalStatus(Struct, frozen=True):
-    """`problem` is what keeps it from recording now. `last_problem` stays after a recovery."""
+    """`problem` is what keeps it from recording now. `last_problem` stays after a recovery.
+
+    `lost_s` is the seconds of this run that it could not record.
+    """
 
     file: str
     bytes: int

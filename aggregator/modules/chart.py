@@ -47,7 +47,13 @@ class Bar(Record, frozen=True, kw_only=True):
 
 
 class Chart(State, frozen=True, kw_only=True):
-    """One instrument's session, levels, indicators and latest bars."""
+    """One instrument's session, levels, indicators and latest bars.
+
+    `delta` is volume bought less volume sold. The last bar counts as forming until its time is up,
+    if `timeframe` is written as in 30s, 5m or 1h. A daily bar's `at` is its session's open.
+    `prior_day_hours` says what the prior day's levels cover. `past_prices` maps seconds since the
+    epoch to prices, to convert gamma levels and to give the price around a release.
+    """
 
     symbol: Name
     timeframe: str | None = None

@@ -14,7 +14,10 @@ Value = float | str | datetime | date | None
 
 
 class Fact(Struct, frozen=True):
-    """`id` stays the same from one state to the next. A `value` of None is unknown."""
+    """`id` stays the same from one state to the next. A `value` of None is unknown.
+
+    The figure check knows a fact by the words of its `label`, and by `about`.
+    """
 
     id: str
     label: str

@@ -49,7 +49,12 @@ class UnderlyingFlow(Record, frozen=True, kw_only=True):
 
 
 class Flow(State, frozen=True, kw_only=True):
-    """Premium in dollars over a window of trades. Mega trades are those of $500,000 or more."""
+    """Premium in dollars over a window of trades. Mega trades are those of $500,000 or more.
+
+    Without a `symbol`, `underlying_count` says how many underlyings the sums cover. One that is not
+    in `by_underlying` is unknown, unless those hold every trade; list it with a `trade_count` of 0
+    to say that it has none.
+    """
 
     symbol: str | None = None
     trade_count: Count

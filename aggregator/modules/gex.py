@@ -17,7 +17,12 @@ from aggregator.text import UNKNOWN, dollars, number, plain, price, signed
 
 
 class Gex(State, frozen=True, kw_only=True):
-    """Levels are in the underlying's points, exposures in dollars, volatilities fractions."""
+    """Levels are in the underlying's points, exposures in dollars, volatilities fractions.
+
+    `total_gex` is per 1% move, and `skew_25d` is put IV less call IV. `future_price` is from the
+    same moment as `spot`. For options on a future, `future_symbol` is the same as `symbol`. Give
+    `spot_at` if spot is not from the update's `as_of`, or `spot_undated` if its moment is unknown.
+    """
 
     symbol: Name
     spot: float | None = None

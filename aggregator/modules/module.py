@@ -38,6 +38,12 @@ class FeedRules:
 
 @dataclass(frozen=True, eq=False)
 class Module(Generic[S]):
+    """`name` is its topic. No two modules may share a name, a heading or a state type.
+
+    With `facts`, the section has one line a fact, unless `lines` gives others. Both are handed a
+    `View`, whose `now` is the snapshot's moment and whose `time` writes in the reader's zone.
+    """
+
     name: str
     heading: str
     state_type: type[S]

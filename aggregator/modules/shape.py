@@ -59,7 +59,12 @@ class Print(Record, frozen=True, kw_only=True):
 
 
 class Shape(Record, frozen=True, kw_only=True):
-    """With `is_timed_by_bar`, `high_at` and `low_at` are the opening times of bars."""
+    """With `is_timed_by_bar`, `high_at` and `low_at` are the opening times of bars.
+
+    They are when the session's high and low were first reached. `cash_open` is the first price from
+    09:30 New York. Both footprints have the same prices. Leave out any part whose period your data
+    does not cover.
+    """
 
     high_at: Time | None = None
     low_at: Time | None = None

@@ -13,7 +13,18 @@ from aggregator.text import number, plain
 
 @dataclass(frozen=True, kw_only=True)
 class Watch:
-    """Facts are named by id, where `*` is any text. By default every fact is told, last."""
+    """Facts are named by id, where `*` is any text. By default every fact is told, last.
+
+    - `figures`: the facts to tell as changes, each with its rank.
+    - `lists`: things that come and go, such as positions.
+    - `subject`, `period`: facts that say what a state is about, and of which day or session.
+      Nothing is subtracted when they differ.
+    - `sums_over`: for a figure, the facts that it adds up. It is not subtracted when they differ.
+    - `signs`: facts whose change of sign is said in words.
+    - `price`, `levels`: a price, and the levels that a price of the same symbol may cross.
+    - `due`: times that are told when they pass.
+    - `through_day`: facts whose first value of the day a journal shows beside the present one.
+    """
 
     figures: Mapping[str, Rank] = field(default_factory=lambda: {"*": Rank.OTHER})
     lists: tuple[Listed, ...] = ()

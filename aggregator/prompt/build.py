@@ -35,7 +35,12 @@ def build_prompt(
     layout: Layout = "system",
     lookups: Iterable[Lookup[Any]] = (),
 ) -> Prompt:
-    """`snapshot` is None when the aggregator could not be reached. The thread is not changed."""
+    """`snapshot` is None when the aggregator could not be reached. The thread is not changed.
+
+    `previous` and `snapshot` must both be live ones, taken without `since`. Blank turns are left
+    out, and neighbours of one role are joined, since engines refuse both. `system.static` is the
+    same for every turn, language and snapshot, so that engines can cache it.
+    """
     if reply_tokens < 0 or (context_window is not None and context_window < 1):
         raise AggregatorError("context_window must be positive, and reply_tokens not negative.")
     if layout not in get_args(Layout):

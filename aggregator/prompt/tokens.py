@@ -29,6 +29,7 @@ _PIECES = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+# Set on software translations, licences, headlines and the demo's snapshot.
 # Tokens for a piece, and more for each of its UTF-8 bytes. No byte can take more than one.
 _COSTS = {
     "word": (0.6, 0.36),

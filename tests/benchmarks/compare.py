@@ -1,6 +1,16 @@
 """The aggregator against Redis and against the bare transport: python -m tests.benchmarks.compare
 
 Contenders take turns within each round, and each figure is the median of the rounds' ratios.
+
+It needs the `dev` extra and redis-server, and takes about three minutes; --only shortens it. The
+states are the demo's, with 8 positions and a chart that has a footprint and three hours of past
+prices. Our reply holds both the Markdown and the states. Redis holds one key a module, decoded with
+msgspec and rendered by our code with no cache, and it validates nothing.
+
+The rows with a target favour us in three ways: unchanged sections come from our cache, `markdown`
+decodes no states, and at 1 kHz `publish()` leaves the sending to its thread. Three rows without a
+target each take one of these away. The load beside the p99 replaces all six states between any two
+requests. Start-up times include Python's own.
 """
 
 import argparse

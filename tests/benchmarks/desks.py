@@ -1,6 +1,9 @@
 """Snapshots of two desks whose sections read a chart: python -m tests.benchmarks.desks
 
 With --beside FOLDER, another checkout's aggregator takes turns with this one's.
+
+The six small states are an ES chart with ten bars, SPX gamma levels, flow, eight positions, six
+headlines and six events. The prop trader's desk is tests/desks/1016.json.
 """
 
 import argparse

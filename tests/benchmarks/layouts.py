@@ -4,6 +4,13 @@ Needs `source .ci/llama`. Questions take the chat's own path, each with a new sn
 of the demo's modules. The engine writes one token, which is then replaced by a fixed reply of 200.
 That changes no count: a reply is read once in any case, since the snapshot before it has changed.
 The command fails if a target is missed.
+
+The wait runs from Send to the first token. The manual's figures are of SmolLM2-135M at 8 bits, with
+a window of 8,192 tokens, on the llama.cpp of llama-cpp-python 0.3.38 compiled for the processor.
+conda-forge's build was slower; to use your own, copy it over
+$TEST_ENGINES/llama.cpp/bin/llama-server. A late question takes longer even with no more tokens to
+read, since each attends to a longer thread. Reading ahead moves work to before Send, and saves
+none.
 """
 
 import argparse

@@ -4,6 +4,8 @@ Three NATS servers run deploy/nats on 127.0.0.1, with TLS. One watcher is `aggre
 `nats` feed, and is timed. The others are the same connector with no aggregator behind it, all in
 one process, each with its own connection. The command fails if a target is missed. `--brief` only
 shows that it runs, on a tenth of the work, and judges nothing.
+
+The desk shares 300 gamma updates, four a second. Its CPU is that of its `serve` and `share`.
 """
 
 import asyncio

@@ -14,7 +14,10 @@ FloorDoubt = Literal["no_start", "gap", "closed_trades", "lost"]
 
 
 class Position(Record, frozen=True, kw_only=True):
-    """An open position. `quantity` is negative if short, and `opened_at` is when it left flat."""
+    """An open position. `quantity` is negative if short, and `opened_at` is when it left flat.
+
+    `point_value` is what one contract makes on a move of 1.00, in the account's currency.
+    """
 
     symbol: Name
     quantity: float
@@ -25,7 +28,11 @@ class Position(Record, frozen=True, kw_only=True):
 
 
 class Order(Record, frozen=True, kw_only=True):
-    """A working order. `quantity` is what is still unfilled, and `price` its limit."""
+    """A working order. `quantity` is what is still unfilled, and `price` its limit.
+
+    One that `is_waiting` starts only when another fills, and one that `is_changing` has a change or
+    a cancel pending. The aggregator sets `is_left_over` for a closed position's stop or target.
+    """
 
     symbol: Name
     side: Literal["buy", "sell"]
@@ -40,7 +47,10 @@ class Order(Record, frozen=True, kw_only=True):
 
 
 class RoundTrip(Record, frozen=True, kw_only=True):
-    """A trade from flat to flat. `quantity` is all that was entered, and negative if short."""
+    """A trade from flat to flat. `quantity` is all that was entered, and negative if short.
+
+    `most_held` is the most that was held at once, and `pnl` is net of fees.
+    """
 
     symbol: Name
     quantity: float
@@ -69,7 +79,19 @@ class EndedDay(Record, frozen=True, kw_only=True):
 
 
 class Account(State, frozen=True, kw_only=True):
-    """`day_pnl` is realised and net of fees. An empty list means none; absent means unknown."""
+    """`day_pnl` is realised and net of fees. An empty list means none; absent means unknown.
+
+    - `balance` leaves out open P&L, unless `balance_has_open_pnl`. Give `pnl_as_of` if the P&L is
+      of another moment than the rest, and `day_ends_at` if the day does not end at CME's next open.
+    - `carried` is what was held when `trading_day` began, and `ended_day` is the day before.
+    - `daily_loss_limit` is a positive amount. `drawdown_floor` is the balance at which the account
+      fails; give `drawdown_floor_date` only for one that may have risen since. `drawdown`,
+      `drawdown_trails`, `drawdown_stops_at`, `max_contracts` and `flat_by` (16:10:00) are the
+      settings of those names.
+    - With `drawdown_trails`, a dated floor is where trailing starts. The aggregator then replaces
+      `drawdown_floor`, and fills in `floor_at_open` and, if the floor may be higher,
+      `floor_at_least`. It also fills in `loss_limit_passed_at` and `floor_passed_at`.
+    """
 
     name: str | None = None
     currency: str | None = None
