@@ -23,7 +23,7 @@ from aggregator.feeds.run.settings import STDIN, Feed
 from aggregator.modules.registry import Registry
 
 if TYPE_CHECKING:
-    from aggregator.feeds.run.outlet import Send
+    from aggregator.feeds.run.outlets import Send
 
 CONFIRM_S = 3.0
 

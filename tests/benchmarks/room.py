@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from aggregator.feeds.run.outlet import Outlets
+from aggregator.feeds.run.outlets import Outlets
 from aggregator.feeds.run.runner import _supervise
 from aggregator.modules import Gex
 from tests.sharing.cluster import MODULES, Cluster, connector

@@ -1,94 +1,68 @@
-"""Where one feed's readings and failures go: it names their topics, checks them and sends them."""
+"""Where one feed's readings and failures go. It sends them, and knows what its topics hold."""
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import UNSET, structs
 
 from aggregator.bus.log import ThrottledLog
-from aggregator.core.limits import MAX_KEYS, MAX_NAME_LENGTH
-from aggregator.core.outgoing import Outgoing, checked
+from aggregator.core.limits import MAX_NAME_LENGTH
+from aggregator.core.outgoing import Outgoing
 from aggregator.core.wire import LOADING
-from aggregator.errors import InvalidState
 from aggregator.feeds.run.checkpoints import Checkpoint, CheckpointFile
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Reading
-from aggregator.feeds.run.limits import DeskLimits, Limits
-from aggregator.feeds.run.naming import FeedInfo
-from aggregator.modules.fields import State
-from aggregator.modules.registry import Registry
+from aggregator.feeds.run.messages import Messages, conflict
+from aggregator.feeds.run.naming import FeedInfo, Naming, checkpoint_file
 
-Send = Callable[[Outgoing], object]
-_Tables = dict[str | None, tuple[State, Outgoing]]  # by key
+if TYPE_CHECKING:
+    from aggregator.feeds.run.outlets import Outlets
 
 
-class Outlets:
-    """One for each feed of a process. No feed overwrites or clears another's topic."""
-
-    def __init__(
-        self,
-        feeds: Sequence[FeedInfo],
-        modules: Registry,
-        send: Send,
-        accounts: Mapping[str, Limits] | None = None,
-    ) -> None:
-        self.modules = modules
-        self.send = send
-        local = [feed for feed in feeds if not feed.is_from_desks]
-        self.limits = DeskLimits(accounts or {}, sum("account" in feed.modules for feed in local))
-        self.owners: dict[str, Outlet] = {}
-        self.lock = threading.RLock()
-        feeding = Counter((module, feed.key) for feed in local for module in feed.modules)
-        labels: Counter[object] = Counter()
-        self.each: list[Outlet] = []
-        for feed in feeds:
-            label = feed.label[:60].encode(errors="replace").decode()
-            labels[same := (feed.modules, feed.key, label)] += 1
-            if labels[same] > 1:
-                label += f"-{labels[same]}"
-            shared = {module for module in feed.modules if feeding[module, feed.key] > 1}
-            self.each.append(Outlet(feed, self, label, shared))
-
-    def close(self) -> None:
-        with self.lock:
-            for outlet in self.each:
-                outlet.close()
-            self.send = lambda message: None
+class _Published(NamedTuple):
+    readings: Sequence[Reading]  # as the source gave them
+    problems: Sequence[str | None]  # one for each
 
 
 class Outlet:
-    def __init__(self, feed: FeedInfo, outlets: Outlets, label: str, shared: set[str]) -> None:
+    def __init__(self, feed: FeedInfo, outlets: "Outlets", naming: Naming) -> None:
+        self.feed, self.naming = feed, naming
         self.checkpoint = Checkpoint()
         self.last_error: SourceError | None = None
         self.successes = 0
-        self._feed, self._outlets, self._label = feed, outlets, label
-        self._shared = shared  # modules that other feeds publish too, so that each needs keys
-        self._via = f"-shared{len(outlets.each) + 1}" if feed.is_from_desks else ""
+        self.lock = threading.RLock()  # the settings change in another thread than the feed's
+        self._outlets, number = outlets, next(outlets.numbers)
+        self._via = f"-shared{number}" if feed.is_from_desks else ""
         self._owners = {} if feed.is_from_desks else outlets.owners
         self._file: CheckpointFile | None = None
-        tables = [name for name, it in outlets.modules.items() if it.table_of in feed.modules]
-        self._sent: dict[str, dict[str, Outgoing]] = {it: {} for it in (*feed.modules, *tables)}
-        self._tables: dict[str, _Tables] = {name: {} for name in tables}
-        self._checked: dict[str, dict[str | None, tuple[Reading, Outgoing]]] = {}
+        self._messages = Messages(feed, outlets.modules, self.log)
+        names = (*feed.modules, *self._messages.table_names)
+        self._sent: dict[str, dict[str, Outgoing]] = {name: {} for name in names}
         self._throttle = ThrottledLog(time.monotonic())
-        self._loading: dict[str, str] = {}  # by module, the topic that says so
+        self._is_removed = False
+        self._failure_count = 0
+        # The rest is by module.
+        self._published: dict[str, _Published | None] = {}  # None: the feed named the topics
+        self._marks: dict[str, str] = {}  # the problem that has come up since
+        self._loading: dict[str, str] = {}  # the topic that says so
         self._next_event: dict[str, str] = {}
         self._failures: dict[str, str] = {}
-        self._failure_count = 0
         self._warnings: dict[str, set[str]] = {}
 
     def follow(self, *, remember: bool) -> None:
         """Takes up the topics that this feed had before a restart, and says that it is loading."""
         if remember:
-            self._file = CheckpointFile(f"{self._feed.identity} {self._label}")
+            self._file = checkpoint_file(self.feed, self.naming)
             self.checkpoint = self._file.load()
-            for module in self._feed.modules:
+            for module in self.feed.modules:
                 self._begin_loading(module)
-        self._next_event = dict.fromkeys(self._feed.modules, "feed.started")
+        self._next_event = dict.fromkeys(self.feed.modules, "feed.started")
         for topic in self.checkpoint.topics:
-            self._sent.get(topic.partition("/")[0], {})[topic] = Outgoing(topic)
+            if topic not in self._loading.values():
+                self._sent.get(topic.partition("/")[0], {})[topic] = Outgoing(topic)
+        self._remember()
 
     def publish(
         self,
@@ -101,25 +75,21 @@ class Outlet:
 
         `error` marks them all as failing, and `errors_by_key` some.
         """
-        if module == "account":
-            with self._outlets.lock:
-                readings = self._outlets.limits.apply(
-                    self, self._feed.key, self._feed.limits, readings
-                )
-        messages = self._messages(module, readings)
         errors_by_key = errors_by_key or {}
-        for (topic, message), reading in zip(list(messages.items()), readings, strict=True):
-            if cause := error or errors_by_key.get(reading.key or ""):
-                messages[topic] = structs.replace(message, problem=cause.reason())
+        causes = [error or errors_by_key.get(reading.key or "") for reading in readings]
+        published = _Published(tuple(readings), [it.reason() if it else None for it in causes])
         error = error or next(iter(errors_by_key.values()), None)
-        by_key = {key: reading for key, (reading, _) in self._checked[module].items()}
-        self._replace(module, messages, error, self._table_messages(module, by_key))
-        if error:
-            return
-        warnings = {warning for reading in readings for warning in reading.warnings}
-        for warning in sorted(warnings - self._warnings.get(module, set())):
-            self.log("warning", "feed.warning", module, reason=warning)
-        self._warnings[module] = warnings
+        with self.lock:
+            if self._is_removed:
+                return
+            readings = self._send_readings(module, published)
+            self._note_answer(module, published, error)
+            if error:
+                return
+            warnings = {warning for reading in readings for warning in reading.warnings}
+            for warning in sorted(warnings - self._warnings.get(module, set())):
+                self.log("warning", "feed.warning", module, reason=warning)
+            self._warnings[module] = warnings
 
     def pass_on(
         self,
@@ -132,59 +102,81 @@ class Outlet:
 
         `readings` are what they were made from, by key, and give the tables.
         """
-        self._checked[module] = {}
-        if error and not messages:
-            messages = [Outgoing(self._placeholder(module), problem=error.reason())]
-        tables = None if readings is None else self._table_messages(module, readings)
-        self._replace(module, {message.topic: message for message in messages}, error, tables)
-
-    def _replace(
-        self,
-        module: str,
-        messages: Mapping[str, Outgoing],
-        error: SourceError | None,
-        tables: Mapping[str, Mapping[str, Outgoing]] | None = None,
-    ) -> None:
-        with self._outlets.lock:
-            if taken := [topic for topic in messages if not self._may_use(topic)]:
-                raise self._conflict(taken[0])
-            # Tables first, so that whoever sees a state can look into it.
-            for name, its in {**(tables or {}), module: messages}.items():
-                for topic in self._sent[name].keys() - its.keys():
-                    self._withdraw(name, topic)
-                for topic, message in its.items():
-                    self._owners[topic] = self
-                    self._send(name, message)
-            self._end_loading(module)
-        self._remember()
-        if error:
-            return self._log_failure(module, error)
-        self.successes += 1
-        self._failures.pop(module, None)
-        if event := self._next_event.pop(module, None):
-            self.log("info", event, module, topics=list(messages))
+        with self.lock:
+            if self._is_removed:
+                return
+            if error and not messages:
+                messages = [Outgoing(self._placeholder(module), problem=error.reason())]
+            tables = {} if readings is None else self._messages.of_tables(module, readings)
+            self._replace(module, messages, tables)
+            self._note_answer(module, None, error)
 
     def fail(self, error: SourceError, module: str | None = None) -> None:
         """The last good states stay, at their true age, until the next `publish` of the module."""
-        for name in [module] if module else self._feed.modules:
-            self._mark(name, error.reason())
-            self._end_loading(name)
-            self._log_failure(name, error)
-        self._remember()
+        with self.lock:
+            if self._is_removed:
+                return
+            for name in [module] if module else self.feed.modules:
+                self._mark(name, error.reason())
+                self._end_loading(name)
+                self._log_failure(name, error)
+            self._remember()
 
     def mark_waiting(self) -> None:
         """Each module that has neither published nor failed. It is no failure for the log."""
-        for module in self._feed.modules:
-            if module not in self._checked and module not in self._failures:
-                self._mark(module, Fault.WAITING.value)
-        self._remember()
+        with self.lock:
+            for module in self.feed.modules:
+                if not (self._is_removed or module in self._published or module in self._failures):
+                    self._mark(module, Fault.WAITING.value)
+            self._remember()
 
     def shares(self, module: str) -> bool:
         """Whether another feed brings that module under the same key, so neither may have it."""
-        return module in self._shared
+        return module in self.naming.shared
 
     def has_published_all(self) -> bool:
-        return self._checked.keys() >= set(self._feed.modules)
+        return self._published.keys() >= set(self.feed.modules)
+
+    def give_up_name(self) -> None:
+        """Clears the topics that were named here. `send_again` brings back what they held."""
+        for module in self.feed.modules:
+            if self._published.get(module) or module not in self._published:
+                self._clear(module)
+        for topic in self._loading.values():
+            self._outlets.send(Outgoing(topic, None))
+        if self._file:
+            self._file.save(structs.replace(self.checkpoint, topics=[]))
+
+    def take_name(self, naming: Naming) -> None:
+        self.naming = naming
+        self._file = self._file and checkpoint_file(self.feed, naming)
+        for module in list(self._loading):
+            self._begin_loading(module)
+
+    def send_again(self) -> None:
+        """Whatever comes out differently by now, with the time and the problem that it had."""
+        for module in self.feed.modules:
+            mark = self._marks.get(module)
+            if published := self._published.get(module):
+                try:
+                    self._send_readings(module, published, mark)
+                except SourceError as error:
+                    self._clear(module)
+                    self.fail(error, module)
+                    continue
+            if mark:
+                self._mark(module, mark)
+        self._remember()
+
+    def remove(self) -> None:
+        """Clears all that it holds. Whatever its feed still says is dropped."""
+        with self.lock:
+            for module in self.feed.modules:
+                self._clear(module)
+                self._end_loading(module)
+            self._remember()
+            self._is_removed, self._file = True, None
+            self._throttle.flush()
 
     def close(self) -> None:
         """A feed that never loaded takes its line out of the snapshot."""
@@ -197,11 +189,68 @@ class Outlet:
         self._throttle.flush()
 
     def log(self, level: str, event: str, module: str, **fields: object) -> None:
-        self._throttle(level, event, module=module, source=self._feed.name, **fields)
+        self._throttle(level, event, module=module, source=self.feed.name, **fields)
+
+    def _send_readings(
+        self, module: str, published: _Published, mark: str | None = None
+    ) -> Sequence[Reading]:
+        """Gives them as sent, with their limits."""
+        readings, feed, keyed = published.readings, self.feed, self.checkpoint.keyed
+        if module == "account":
+            with self._outlets.lock:
+                readings = self._outlets.limits.apply(self, feed.key, feed.limits, readings)
+        is_keyed = len(readings) > 1 or module in keyed
+        by_key = self._messages.of_states(module, readings, self.naming, is_keyed=is_keyed)
+        if is_keyed and module not in keyed:
+            keyed.append(module)  # an instrument that is left alone keeps its key
+        messages = []
+        for (_, message), own in zip(by_key.values(), published.problems, strict=True):
+            problem = mark if mark and not message.is_clear() else own
+            messages.append(structs.replace(message, problem=problem) if problem else message)
+        if mark and all(message.is_clear() for message in messages):
+            messages.append(Outgoing(self._placeholder(module), problem=mark))
+        tables = self._messages.of_tables(module, {key: it for key, (it, _) in by_key.items()})
+        self._replace(module, messages, tables)
+        return readings
+
+    def _replace(
+        self,
+        module: str,
+        messages: Sequence[Outgoing],
+        tables: Mapping[str, Mapping[str, Outgoing]],
+    ) -> None:
+        by_topic = {message.topic: message for message in messages}
+        with self._outlets.lock:
+            if taken := [topic for topic in by_topic if not self._may_use(topic)]:
+                raise conflict(taken[0])
+            # Tables first, so that whoever sees a state can look into it.
+            for name, its in {**tables, module: by_topic}.items():
+                for topic in self._sent[name].keys() - its.keys():
+                    self._withdraw(name, topic)
+                for topic, message in its.items():
+                    self._owners[topic] = self
+                    self._send(name, message)
+
+    def _clear(self, module: str) -> None:
+        self._replace(module, [], self._messages.of_tables(module, {}))
+
+    def _note_answer(
+        self, module: str, published: _Published | None, error: SourceError | None
+    ) -> None:
+        self._published[module] = published
+        self._marks.pop(module, None)
+        self._end_loading(module)
+        self._remember()
+        if error:
+            return self._log_failure(module, error)
+        self.successes += 1
+        self._failures.pop(module, None)
+        if event := self._next_event.pop(module, None):
+            self.log("info", event, module, topics=list(self._sent[module]))
 
     def _begin_loading(self, module: str) -> None:
         """On a topic of its own, so that ending it clears nobody's data."""
-        name = "/".join(filter(None, (LOADING, self._feed.key, self._label)))
+        name = "/".join(filter(None, (LOADING, self.feed.key, self.naming.label)))
         self._loading[module] = topic = f"{module}/{name[:MAX_NAME_LENGTH]}"
         self._outlets.send(Outgoing(topic, problem=LOADING))
 
@@ -212,6 +261,7 @@ class Outlet:
 
     def _mark(self, module: str, problem: str) -> None:
         with self._outlets.lock:
+            self._marks[module] = problem
             held = self._sent[module].values()
             messages = [m for m in held if not m.is_clear() and self._may_use(m.topic)]
             for message in messages or [Outgoing(self._placeholder(module))]:
@@ -227,72 +277,11 @@ class Outlet:
             self._next_event.setdefault(module, "feed.recovered")
             self.log("warning", "feed.failed", module, reason=reason, failures=self._failure_count)
 
-    def _messages(self, module: str, readings: Sequence[Reading]) -> dict[str, Outgoing]:
-        if len(readings) > MAX_KEYS:
-            problem = f"it holds over {MAX_KEYS} instruments. Choose with --symbol."
-            raise SourceError(Fault.TOO_LARGE, problem, source=self._feed.name)
-        is_keyed = len(readings) > 1 or module in self.checkpoint.keyed
-        before, now = self._checked.get(module, {}), {}
-        for reading in readings:
-            key = self._key(reading, is_keyed, module in self._shared)
-            if key in now:
-                raise self._conflict(f"{module}/{key}" if key else module)
-            if key in before and before[key][0] is reading:
-                now[key] = before[key]
-            else:
-                now[key] = reading, self._check(module, key, reading)
-        self._checked[module] = now
-        if is_keyed and module not in self.checkpoint.keyed:
-            self.checkpoint.keyed.append(module)  # an instrument that is left alone keeps its key
-        return {message.topic: message for _, message in now.values()}
-
-    def _table_messages(
-        self, module: str, readings: Mapping[str | None, Reading]
-    ) -> dict[str, dict[str, Outgoing]]:
-        """By table, for the module's readings. A table that is refused costs no state."""
-        modules, messages = self._outlets.modules, {}
-        for name, before in self._tables.items():
-            if modules[name].table_of != module:
-                continue
-            self._tables[name] = now = {}
-            for key, reading in readings.items():
-                table = {type(it): it for it in reading.tables}.get(modules[name].state_type)
-                if table is None:
-                    continue
-                try:
-                    if key in before and (before[key][0] is table or before[key][0] == table):
-                        now[key] = before[key]
-                    else:
-                        now[key] = table, checked(modules[name], table, key, reading.as_of)
-                except InvalidState as error:
-                    self.log("warning", "feed.warning", name, reason=f"Not published: {error}.")
-            messages[name] = {message.topic: message for _, message in now.values()}
-        return messages
-
-    def _key(self, reading: Reading, is_keyed: bool, is_shared: bool) -> str | None:
-        if not (is_keyed or is_shared):
-            return self._feed.key or reading.key
-        names = (reading.key, *(getattr(reading.state, name, None) for name in ("symbol", "name")))
-        own = next((name for name in names if name and isinstance(name, str)), None)
-        if own is None and is_shared:
-            own = self._label
-        return "/".join(filter(None, (self._feed.key, own))) or None
-
-    def _check(self, module: str, key: str | None, reading: Reading) -> Outgoing:
-        threshold = self._feed.stale_after_s or reading.stale_after_s
-        try:
-            return checked(
-                self._outlets.modules[module], reading.state, key, reading.as_of, None, threshold
-            )
-        except InvalidState as error:
-            problem = f"it cannot be published: {error}."
-            raise SourceError(Fault.INVALID, problem, source=self._feed.name) from None
-
     def _placeholder(self, module: str) -> str:
         """Not the plain topic, which may hold another publisher's good data."""
-        topic = f"{module}/{self._feed.key or self._label}"
-        is_own = self._may_use(topic) and not (self._feed.key and module in self._shared)
-        return topic if is_own else f"{topic[:60]}/{self._label}"
+        topic = f"{module}/{self.feed.key or self.naming.label}"
+        is_own = self._may_use(topic) and not (self.feed.key and self.shares(module))
+        return topic if is_own else f"{topic[:60]}/{self.naming.label}"
 
     def _may_use(self, topic: str) -> bool:
         return self._owners.get(topic, self) is self
@@ -312,12 +301,6 @@ class Outlet:
         self._throttle.tick(time.monotonic())
         if self._file:
             held = (message for sent in self._sent.values() for message in sent.values())
-            self.checkpoint.topics = [message.topic for message in held if not message.is_clear()]
+            topics = [message.topic for message in held if not message.is_clear()]
+            self.checkpoint.topics = [*topics, *self._loading.values()]
             self._file.save(self.checkpoint)
-
-    def _conflict(self, topic: str) -> SourceError:
-        problem = (
-            f"Two sources hold {topic}. Give each its own key, or put a pattern in quotes to read"
-            " only the newest file."
-        )
-        return SourceError(Fault.CONFLICT, problem)

@@ -38,6 +38,7 @@ class DocumentConnector:
         self._interval_s = max(source.interval_s for source in sources)
         self.retry_s = self._interval_s, self._interval_s * MAX_BACKOFF
         places = [source.place for source in sources]
+        point_values = feed.point_values if "point_values" in module.feed.hints else {}
         self.info = FeedInfo(
             modules=(module.name,),
             name=", ".join(source.name for source in sources),
@@ -47,10 +48,15 @@ class DocumentConnector:
             stale_after_s=feed.stale_after_s,
             limits=feed.limits(),
             is_polled=True,
+            settings=structs.replace(feed, source=tuple(places), point_values={}),
+            point_values=point_values,
         )
         self._reader: FeedReader | None = None
         self._fetched: list[Document] = []
         self._outcome: list[Reading] | SourceError = []
+
+    def has_new_key(self) -> bool:
+        return False
 
     async def read_once(self, outlet: Outlet) -> None:
         documents = [await source.read_once() for source in self._sources]

@@ -67,6 +67,9 @@ class Replay:
         self._recordings = ChartReader(options).recordings(document)
         self._options, self._speed = options, speed
 
+    def has_new_key(self) -> bool:
+        return False
+
     async def run(self, outlet: Outlet) -> None:
         tracks = self._tracks()
         clock, ticked = min(int(track.due[0]) for track in tracks), time.monotonic()

@@ -9,7 +9,7 @@ from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Document, Reading
 from aggregator.feeds.run.limits import Limits
 from aggregator.feeds.run.naming import FeedInfo
-from aggregator.feeds.run.outlet import Outlets, Send
+from aggregator.feeds.run.outlets import Outlets, Send
 from aggregator.feeds.run.settings import STDIN, Feed
 from aggregator.feeds.sources.reader import refuse_export_settings
 from aggregator.feeds.sources.states import read_state

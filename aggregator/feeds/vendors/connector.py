@@ -76,6 +76,7 @@ class VendorConnector:
         """`subject` tells this feed from the vendor's others, such as its address and symbols."""
         self.is_catching_up = False
         self._secret_address = settings.secret_address()
+        self.keys_used: dict[str, str] = {}  # by variable; empty where there was none
         self.info = FeedInfo(
             modules=modules,
             name=name,
@@ -85,6 +86,7 @@ class VendorConnector:
             stale_after_s=settings.stale_after_s,
             may_keep_waiting=True,
             is_polled=self.is_polled,
+            settings=settings,
         )
 
     async def run(self, outlet: Outlet) -> None:
@@ -108,12 +110,20 @@ class VendorConnector:
     def error(self, fault: Fault, problem: str, **fields: Any) -> SourceError:
         return SourceError(fault, problem, source=self.info.name, **fields)
 
+    def has_new_key(self) -> bool:
+        try:
+            used = self.keys_used.copy().items()
+            return any(key_store.key_for(name, self._secret_address) != key for name, key in used)
+        except key_store.StoreError:
+            return False
+
     async def secret(self, variable: str) -> str:
         """From the environment or the system's store: it is in no file and on no command line."""
         try:
             value = await asyncio.to_thread(key_store.key_for, variable, self._secret_address)
         except key_store.StoreError as error:
             raise self.error(Fault.NEEDS_SETTING, str(error), setting=variable) from None
+        self.keys_used[variable] = value
         if not (value and value.isascii() and value.isprintable()):
             problem = (
                 f"enter {variable} on the set-up page of `aggregator start`, or set that variable"
