@@ -3,11 +3,13 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 
 import pytest
 
-from tests.support import Served, eventually, require, sample
+from aggregator.data_folder import data_folder
+from tests.support import Process, Served, eventually, require, sample
 
 DESK = """
 [[feed]]
@@ -63,3 +65,13 @@ def test_ctrl_c_stops_serve_in_good_order(windows_python):
     with Served(python=windows_python) as served:
         assert served.process.stop(signal.SIGINT) == 0  # which Wine turns into Ctrl-C
         assert served.process.events("aggregator.stopping")
+
+
+def test_ctrl_c_stops_start_and_its_page_in_good_order(windows_python):
+    command = [windows_python, "-m", "aggregator", "start", "--port", 0, "--no-browser"]
+    with Process(command, stdout=subprocess.PIPE) as process, process.popen.stdout as output:
+        assert output.readline().startswith("http://127.0.0.1:")
+        assert (data_folder() / "start.json").exists()
+        assert process.stop(signal.SIGINT) == 0
+        assert process.events("aggregator.stopping")
+        assert not (data_folder() / "start.json").exists()

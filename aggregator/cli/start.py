@@ -87,8 +87,8 @@ def _checked_settings(file: Path) -> Settings:
         ) from None
     except AggregatorError as error:
         raise AggregatorError(
-            f"{str(error).rstrip('.')}. Mend that file in a text editor, or rename it to set up"
-            " anew on the page."
+            f"{str(error).rstrip('.')}. To change the file, open it in a text editor, or rename it"
+            " and set up anew on the page."
         ) from None
     return settings
 
