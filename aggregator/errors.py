@@ -25,10 +25,10 @@ def missing_extra(extra: str, error: ModuleNotFoundError) -> str:
     """Right with or without a checkout. It says `all`, since uv and pipx keep no earlier extra."""
     if error.name == "databento_dbn":  # on a newer Python the extra leaves it out
         return (
-            "Databento's data needs Python 3.14 or older (databento-dbn is missing). Install"
-            " snapshot-aggregator[all] again with such a Python. For uv, add: --python 3.13"
+            "Databento's data needs Python 3.14 or older (databento-dbn is missing). Run your"
+            " install command again with such a Python. For uv, add: --python 3.13"
         )
     return (
         f"This needs the `{extra}` extra ({error.name} is missing). Run your install command again"
-        " with [all] after the package, as in snapshot-aggregator[all]. For pipx, add --force."
+        " with [all] right after the package's name or path. For pipx, add --force."
     )

@@ -185,7 +185,7 @@ def test_a_missing_extra_is_explained_without_a_checkout(new_desk, library, extr
     new_desk.file.write_text('[[feed]]\ntype = "ib"\naddress = "127.0.0.1:1"\n')
     script = f"import sys; sys.modules['{library}'] = None; from aggregator.cli import main; main()"
     line = refusal(new_desk, command=[sys.executable, "-c", script])
-    assert f"`{extra}` extra" in line and "snapshot-aggregator[all]" in line
+    assert f"`{extra}` extra" in line and "again with [all]" in line
 
 
 @posix_only

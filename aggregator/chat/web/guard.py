@@ -50,7 +50,7 @@ class Guard:
         given = headers.get("authorization", "").encode()
         # The page's own files hold no data, and have to load before they can send the token.
         if path.startswith("/api/") and not secrets.compare_digest(given, self._authorization):
-            return 401, "bad_token", "Open the whole address that `aggregator chat` printed."
+            return 401, "bad_token", "Open the whole address that `aggregator` printed."
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return (
                 413,
