@@ -72,8 +72,8 @@ async def _replay(replay: "Replay", keep: bool) -> None:
 async def _open_page(snapshots: str, stack: contextlib.AsyncExitStack, banner: str) -> None:
     try:
         from aggregator.demo.page import demo_page
-    except ModuleNotFoundError:
-        click.echo('For the chat page, run in the project\'s folder: pip install ".[chat]"')
+    except ModuleNotFoundError as error:
+        click.echo(f"No chat page. {missing_extra('chat', error)}")
         return
     url = await stack.enter_async_context(demo_page(snapshots, banner))
     click.echo(f"Chat page: {url}")
