@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import queue
 import signal
 import subprocess
 import sys
@@ -10,7 +11,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()  # in a child: what its parent has told it
 
 
 @contextlib.contextmanager
@@ -34,10 +37,8 @@ def child_process(
     )
     assert child.stdin is not None
     try:
-        with contextlib.suppress(OSError):  # it has died already
-            # Not as arguments, which other users can read: a URL may hold a token.
-            pickle.dump((function, args, grace_s), child.stdin)
-            child.stdin.flush()
+        # Not as arguments, which other users can read: a URL may hold a token.
+        tell(child, (function, args, grace_s))
         yield child
     finally:
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
@@ -48,6 +49,14 @@ def child_process(
             child.wait(1)
         if child.stdout:
             child.stdout.close()
+
+
+def tell(child: subprocess.Popen[bytes], value: object) -> None:
+    """Puts it in the child's `inbox`. It waits while the pipe is full."""
+    assert child.stdin is not None
+    with contextlib.suppress(OSError):  # it has died already
+        pickle.dump(value, child.stdin)
+        child.stdin.flush()
 
 
 def call_bounded(
@@ -90,8 +99,10 @@ def _bounded(function: Callable[..., object], args: tuple[object, ...], memory: 
     sys.stdout.flush()
 
 
-def _end_with_parent(pipe: int, grace_s: float) -> None:
-    os.read(pipe, 1)  # it closes when the parent ends, however it ends
+def _listen_to_parent(pipe: BinaryIO, grace_s: float) -> None:
+    with contextlib.suppress(Exception):  # it closes when the parent ends, however it ends
+        while True:
+            inbox.put(pickle.load(pipe))
     if grace_s:
         signal.raise_signal(signal.SIGTERM)
         time.sleep(grace_s)
@@ -100,16 +111,17 @@ def _end_with_parent(pipe: int, grace_s: float) -> None:
 
 def _main() -> None:
     # On Windows, loading numpy waits for ever while a thread reads standard input itself.
-    pipe = os.dup(0)
+    pipe = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
-        with os.fdopen(pipe, "rb", closefd=False) as stream:
-            function, args, grace_s = pickle.load(stream)
+        function, args, grace_s = pickle.load(pipe)
     except (EOFError, pickle.UnpicklingError):  # the parent died as it wrote
         sys.exit(1)
-    threading.Thread(target=_end_with_parent, args=(pipe, grace_s), daemon=True).start()
+    threading.Thread(target=_listen_to_parent, args=(pipe, grace_s), daemon=True).start()
     function(*args)
 
 
 if __name__ == "__main__":
-    _main()
+    from aggregator import children  # whose inbox is the one that other modules see
+
+    children._main()

@@ -222,6 +222,14 @@ class Aggregator:
             answer: Future[Snapshot] = self._defer(request)
         return wait_for(answer, request)
 
+    def set_typed_in(self, module: str, typed_in: TypedIn) -> None:
+        with self._lock:
+            self._store.set_typed_in(module, typed_in, self._clock())
+
+    def set_notice(self, sentence: str) -> None:
+        """It stands under the title of every live snapshot. Empty for none."""
+        self._core.composer.notice = sentence
+
     def _defer(self, request: Request) -> Future[Any]:
         with self._lock:
             journal, now = self._journal, self._clock()

@@ -1,7 +1,7 @@
 import functools
 import sys
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -117,6 +117,22 @@ def command(
 
 def follow_on_bus(settings: Settings, file: Path | None = None) -> None:
     """With the settings' file, it clears the states of feeds that have been taken out of it."""
+    send, left = _join_bus(settings, file)
+    _follow(settings, send, remember=True, left=left)
+
+
+def follow_changes(bus: Settings, file: Path, changes: Iterable[Settings]) -> None:
+    """Runs the feeds of each of `changes` in turn."""
+    from aggregator.feeds.run.runner import following
+
+    modules, (send, left) = Registry(), _join_bus(bus, file)
+    # All that an earlier process left is cleared, since it may rest on other settings.
+    with until_stopped(), following([], modules, send, leftovers=left) as feeds:
+        for settings in changes:
+            feeds.apply(settings.connectors(modules), settings.accounts)
+
+
+def _join_bus(settings: Settings, file: Path | None) -> tuple["Send", list[Outgoing]]:
     from aggregator.feeds.run.checkpoints import leftovers
 
     def status() -> Status:
@@ -126,7 +142,7 @@ def follow_on_bus(settings: Settings, file: Path | None = None) -> None:
     # Left open until the process ends, so that what nobody follows any more shows as silent.
     bus = settings.publisher()
     left = leftovers(f"{file.resolve()} {settings.updates}", bus.source, status) if file else []
-    _follow(settings, functools.partial(send_checked, bus), remember=True, left=left)
+    return functools.partial(send_checked, bus), left
 
 
 def _feed(module: str, sources: tuple[str, ...], given: dict[str, Any]) -> Feed:

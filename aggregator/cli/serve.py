@@ -1,12 +1,13 @@
 import asyncio
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from aggregator.children import child_process
+from aggregator.children import child_process, inbox
 from aggregator.cli.chat import PORT, serve_page_as_child
 from aggregator.cli.options import env_option
 from aggregator.cli.settings import with_settings
@@ -73,10 +74,14 @@ def allow_open_files() -> None:
 
 
 async def serve_desk(
-    settings: Settings, page: tuple[Any, ...] | None, log_file: str | None
+    settings: Settings, page: tuple[Any, ...] | None, log_file: str | None, file: Path | None = None
 ) -> None:
-    """`page` is the function that serves it, and its arguments after the settings."""
+    """`page` is the function that serves it, and its arguments after the settings.
+
+    With the settings' `file`, its feeds, accounts and point values apply whenever it is saved.
+    """
     from aggregator.bus.server import Aggregator
+    from aggregator.desk.watch import SettingsWatch
     from aggregator.feeds.run.process import keep_running
 
     async with Aggregator(
@@ -100,9 +105,15 @@ async def serve_desk(
             settings, updates=aggregator.updates, snapshots=aggregator.snapshots, server_key=""
         )
         # Each in a process of its own, so that neither delays a snapshot.
-        work = [
-            keep_running(_run_feeds, effective, log_file) if settings.feed else asyncio.Future()
-        ]
+        work: list[Awaitable[None]]
+        if file:
+            watch = SettingsWatch(file, settings)
+            feeds = keep_running(_run_feeds, effective, log_file, file, latest=lambda: watch.good)
+            work = [watch.apply_to(aggregator), feeds]
+        elif settings.feed:
+            work = [keep_running(_run_feeds, effective, log_file, None)]
+        else:
+            work = [asyncio.Future()]
         if page:
             work.append(_chat(page[0], effective, *page[1:]))
         await asyncio.gather(*work)
@@ -117,9 +128,12 @@ async def _chat(run: Callable[..., None], *args: object) -> None:
     )
 
 
-def _run_feeds(settings: Settings, log_file: str | None) -> None:
+def _run_feeds(settings: Settings, log_file: str | None, file: Path | None) -> None:
     from aggregator.cli.logs import set_up_logs
-    from aggregator.cli.publish import follow_on_bus
+    from aggregator.cli.publish import follow_changes, follow_on_bus
 
     set_up_logs(file=log_file)
-    follow_on_bus(settings)
+    if file:
+        follow_changes(settings, file, iter(inbox.get, None))
+    else:
+        follow_on_bus(settings)

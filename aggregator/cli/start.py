@@ -130,7 +130,7 @@ def _run(settings: Settings, file: Path, port: int, no_browser: bool) -> None:
         threading.Thread(target=keep_short, args=(Path(log_file),), daemon=True).start()
     allow_open_files()
     page = (_run_page, port, file, log_file, no_browser)
-    run_until_stopped(serve_desk(settings, page, log_file))
+    run_until_stopped(serve_desk(settings, page, log_file, file))
     click.echo("Your desk has stopped.", err=True)
 
 

@@ -43,6 +43,7 @@ class Composer:
         # A journal sets these: a last section, and the title of a store that it has filled.
         self.appendix: Callable[[Topics, Clock], str] | None = None
         self.past_title = ""
+        self.notice = ""  # from whoever runs the aggregator, for every snapshot
         self._store = store
         self._zone = zone
         self._report = report
@@ -74,6 +75,8 @@ class Composer:
         """
         self._is_uncut, self._worked_out = is_uncut, {}
         head = [self.past_title or notices.title(now.wall // 1, self._zone)]
+        if self.notice:
+            head.append(self.notice)
         sections, problems = {}, {}
         topics: Topics = {}
         self._data, self._unshown, self._is_brief = {}, {}, detail == "brief"

@@ -214,6 +214,11 @@ class Responder:
             tz=self._composer.tz,
             journal=self.journal() if self.journal else None,
             attention=self._hold.begun(),
+            problem_sources={
+                topic.name: topic.holder.name
+                for topic in shown
+                if topic.problem and not topic.update and topic.holder and topic.holder.name
+            },
         )
 
 

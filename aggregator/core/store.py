@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from aggregator.clock import Clock
 from aggregator.core import limits
-from aggregator.core.topic import ModuleTopics, Topic, TopicPublisher
+from aggregator.core.topic import ModuleTopics, Topic, TopicPublisher, TypedIn
 from aggregator.core.updates import (
     AHEAD,
     FromTheFuture,
@@ -126,6 +126,15 @@ class Store:
         state, topic.kept[keeper] = topic.held()[0].state, amend
         if amend(state) != state:
             self.renew(topic)
+
+    def set_typed_in(self, module: str, typed_in: TypedIn, now: Clock) -> None:
+        """What is held is amended anew, and stays as old as it was."""
+        group = self.groups[module]
+        group.typed_in = typed_in
+        for topic in group.topics.values():
+            self.renew(topic)
+            if group.on_hold:
+                group.on_hold(topic, now)
 
     def renew(self, topic: Topic) -> None:
         """After a change to what is added to its state."""

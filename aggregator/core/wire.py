@@ -200,6 +200,7 @@ class Status(Struct, frozen=True):
     tz: str | None = None  # the zone that snapshots show times in, where it has a name
     journal: JournalStatus | None = None
     attention: tuple[BegunItem, ...] = ()  # in the order that they began
+    problem_sources: dict[str, str] = {}  # who holds each topic that has a problem and no data
 
 
 class HeldTopic(Struct, omit_defaults=True):

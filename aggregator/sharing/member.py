@@ -53,6 +53,7 @@ class Member(VendorConnector):
         taken = modules_of(settings.only, modules)
         super().__init__(settings, NAME, taken, settings.bucket)
         self.info = dataclasses.replace(self.info, is_from_desks=True)
+        self.keys_used = self._servers.keys_used
 
     async def run(self, outlet: Outlet) -> None:
         async with self._servers.connected() as jetstream, asyncio.TaskGroup() as tasks:

@@ -51,6 +51,7 @@ class Servers:
         self.urls = [_checked(url.strip()) for each in addresses for url in each.split(",")]
         if not self.urls:
             raise AggregatorError("NATS needs an address")
+        self.keys_used: dict[str, str] = {}
 
     def secret_address(self) -> str:
         """All of them, since any may be sent the login."""
@@ -104,9 +105,11 @@ class Servers:
         if any(map(_variable, ("NATS_PASSWORD", "NATS_TOKEN", "NATS_CREDS", "NATS_NKEY"))):
             return _variable(variable)
         try:
-            return key_store.key_for(variable, self.secret_address()) or None
+            key = key_store.key_for(variable, self.secret_address())
         except key_store.StoreError:  # the server may need no login
-            return None
+            key = ""
+        self.keys_used[variable] = key
+        return key or None
 
 
 def _checked(url: str) -> str:

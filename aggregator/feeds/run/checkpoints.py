@@ -101,20 +101,23 @@ def checksum(value: object) -> int:
 
 
 def leftovers(identity: str, source: str, status: Callable[[], Status]) -> list[Outgoing]:
-    """A clear for each state that such a run still holds. `source` is this run's publisher.
+    """A clear for each topic that such a run still holds. `source` is this run's publisher.
 
     The aggregator is asked, since a topic may have passed to another publisher meanwhile.
     """
     file = CheckpointFile(identity)
     runs = file.load().runs
     file.save(Checkpoint(runs=[*runs, source][-MAX_RUNS:]))
+    if not runs:
+        return []
     try:
-        topics = status().topics if runs else {}
+        now = status()
     except AggregatorError:  # it is away, or lets us only publish: they stay marked as silent
         return []
+    holders = {name: topic.source or "" for name, topic in now.topics.items()}
     return [
-        Outgoing(name, None, via=topic.source.removeprefix(run))
-        for name, topic in topics.items()
+        Outgoing(name, None, via=holder.removeprefix(run))
+        for name, holder in (holders | now.problem_sources).items()
         for run in runs
-        if topic.source and topic.source.startswith(run)
+        if holder.startswith(run)
     ]

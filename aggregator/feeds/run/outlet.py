@@ -138,10 +138,15 @@ class Outlet:
         return self._published.keys() >= set(self.feed.modules)
 
     def give_up_name(self) -> None:
-        """Clears the topics that were named here. `send_again` brings back what they held."""
-        for module in self.feed.modules:
-            if self._published.get(module) or module not in self._published:
-                self._clear(module)
+        """Its data stays until `send_again`, so a topic that keeps its name has no gap."""
+        with self._outlets.lock:
+            for name, sent in self._sent.items():
+                module = self._outlets.modules[name].table_of or name
+                for topic, message in list(sent.items()):
+                    if message.encoded is UNSET:
+                        self._withdraw(name, topic)
+                    elif self._published.get(module) and self._may_use(topic):
+                        self._owners.pop(topic, None)
         for topic in self._loading.values():
             self._outlets.send(Outgoing(topic, None))
         if self._file:
@@ -156,16 +161,16 @@ class Outlet:
     def send_again(self) -> None:
         """Whatever comes out differently by now, with the time and the problem that it had."""
         for module in self.feed.modules:
-            mark = self._marks.get(module)
             if published := self._published.get(module):
                 try:
-                    self._send_readings(module, published, mark)
+                    self._send_readings(module, published, self._marks.get(module))
                 except SourceError as error:
                     self._clear(module)
                     self.fail(error, module)
-                    continue
-            if mark:
-                self._mark(module, mark)
+
+    def mark_again(self) -> None:
+        for module, problem in list(self._marks.items()):
+            self._mark(module, problem)
         self._remember()
 
     def remove(self) -> None:

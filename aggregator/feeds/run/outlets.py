@@ -30,7 +30,7 @@ class Outlets:
         self.lock = threading.RLock()  # taken after an outlet's own, never before
         self.numbers = itertools.count(1)
         self._send = send
-        self._cleared: set[tuple[str, str]] = set()  # topics, each with its `via`
+        self._cleared: set[str] = set()
         self.arrange(feeds, accounts)
 
     def arrange(
@@ -48,7 +48,7 @@ class Outlets:
             for outlet, _ in staying:
                 locks.enter_context(outlet.lock)
             self.limits = DeskLimits(accounts or {}, with_accounts)
-            # In two rounds, since one may take the name that another gives up.
+            # In rounds, since one may take the name that another gives up.
             renamed = [(outlet, naming) for outlet, naming in staying if naming != outlet.naming]
             for outlet, _ in renamed:
                 outlet.give_up_name()
@@ -56,22 +56,26 @@ class Outlets:
                 outlet.take_name(naming)
             for outlet, _ in staying:
                 outlet.send_again()
+            for outlet, _ in staying:
+                outlet.mark_again()
         self.each = [it if isinstance(it, Outlet) else Outlet(it, self, name) for it, name in named]
 
     def send(self, message: Outgoing) -> None:
-        """Only a topic's latest message may arrive, so a problem repeats the clear before it."""
         with self.lock:
-            slot = message.topic, message.via
-            if message.encoded is None:
-                self._cleared.add(slot)
-            elif message.encoded is not UNSET:
-                self._cleared.discard(slot)
-            elif slot in self._cleared and message.problem != LOADING:
-                message = structs.replace(message, encoded=None)
-            self._send(message)
+            self._send(message if message.via else self._after_clear(message))
 
     def close(self) -> None:
         with self.lock:
             for outlet in self.each:
                 outlet.close()
             self._send = lambda message: None
+
+    def _after_clear(self, message: Outgoing) -> Outgoing:
+        """Only a topic's latest message may arrive, so a problem repeats the clear before it."""
+        if message.encoded is None:
+            self._cleared.add(message.topic)
+        elif message.encoded is not UNSET:
+            self._cleared.discard(message.topic)
+        elif message.topic in self._cleared and message.problem != LOADING:
+            return structs.replace(message, encoded=None)
+        return message

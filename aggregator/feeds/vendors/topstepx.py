@@ -1,5 +1,6 @@
 """TopstepX accounts, polled from the ProjectX REST API. The key can trade; this client cannot."""
 
+import dataclasses
 import functools
 import re
 import time
@@ -173,6 +174,7 @@ class TopstepX(VendorConnector):
         self._pace = _pace_of(self._address)
         self._token, self._token_at = "", 0.0
         self._symbols: dict[str, str] = {}  # by contract id
+        self.info = dataclasses.replace(self.info, point_values=surroundings.point_values)
         self._point_values = dict(surroundings.point_values)
         self._fills: dict[int, frozenset[Fill]] = {}  # by account id, as last read
         self._publisher = AccountPublisher()
