@@ -1,0 +1,98 @@
+"""When a saved settings file counts, on a clock that the test turns."""
+
+import os
+from datetime import date
+
+import pytest
+from structlog.testing import capture_logs
+
+from aggregator.desk.settings import load
+from aggregator.desk.watch import LONG_REST_S, POLL_S, REST_S, SettingsWatch
+from tests.connectors.test_files import write
+from tests.connectors.test_health import MARCH_2
+
+FLOOR = "[accounts.A]\ndrawdown_floor = 48000\n"
+FEED = '[[feed]]\nmodule = "gex"\nsource = "gex.json"\n'
+BRIEFLY, LONG = REST_S + 3 * POLL_S, LONG_REST_S + 3 * POLL_S
+
+
+class Watched(SettingsWatch):
+    def __init__(self, file):
+        write(file, FLOOR + FEED, MARCH_2)
+        super().__init__(file, load(file))
+        self.file, self.now = file, 0.0
+        self.wait(BRIEFLY)
+
+    def wait(self, seconds):
+        until = self.now + seconds
+        while self.now < until:
+            self.now += POLL_S
+            self.look(self.now)
+
+
+@pytest.fixture
+def watch(tmp_path):
+    with capture_logs() as log:
+        watch = Watched(tmp_path / "desk.toml")
+        watch.log = log
+        yield watch
+
+
+@pytest.mark.parametrize("part", [None, "", FLOOR, FLOOR + FEED[:12]])
+def test_a_file_in_the_middle_of_being_saved_changes_nothing(watch, part):
+    before = watch.good
+    if part is None:
+        watch.file.unlink()
+    else:
+        watch.file.write_text(part, newline="")
+    watch.wait(LONG_REST_S - 3 * POLL_S)
+    assert watch.good is before
+    watch.file.write_text(FLOOR + FEED)
+    watch.wait(LONG)
+    assert (watch.good, watch.mistake, watch.log) == (before, "", [])
+    assert watch.good is not before  # a key may have been stored
+
+
+def test_a_file_that_stays_short_counts(watch):
+    watch.file.write_text("")
+    watch.wait(LONG)
+    assert (watch.good.feed, watch.mistake) == ((), "")
+
+
+def test_one_that_is_renamed_into_place_needs_no_long_rest(watch):
+    write(watch.file, FLOOR)
+    watch.wait(BRIEFLY)
+    assert watch.good.feed == ()
+
+
+@pytest.mark.parametrize(
+    "text", [None, "[[feed", '[[feed]]\ntype = "nobody"', FEED.replace(".json", "\\u0000")]
+)
+def test_a_mistake_is_logged_once_and_makes_no_typed_figure_new(watch, text):
+    before = watch.good
+    if text is None:
+        watch.file.unlink()
+    else:
+        watch.file.write_text(text)
+    watch.wait(2 * LONG)
+    assert watch.good is before
+    assert [line["event"] for line in watch.log] == ["settings.not_applied"]
+    watch.file.write_text(FEED + FLOOR + FEED)
+    watch.wait(BRIEFLY)
+    assert (len(watch.good.feed), watch.mistake) == (2, "")
+    assert watch.good.accounts["A"].drawdown_floor_date == date(2026, 3, 2)
+
+
+def test_a_changed_figure_is_as_new_as_its_save(watch):
+    watch.file.write_text(FLOOR.replace("48", "49") + FEED)
+    os.utime(watch.file, (MARCH_2 + 86_400,) * 2)
+    watch.wait(BRIEFLY)
+    assert watch.good.accounts["A"].drawdown_floor_date == date(2026, 3, 3)
+
+
+def test_the_log_names_what_needs_a_restart(watch):
+    watch.file.write_text('tz = "UTC"\n' + FLOOR + FEED)
+    watch.wait(BRIEFLY)
+    assert [(it["event"], it["settings"]) for it in watch.log] == [
+        ("settings.need_restart", ["tz"])
+    ]
