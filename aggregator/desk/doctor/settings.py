@@ -1,0 +1,100 @@
+"""The settings file: whether `start` would take it, and where its mistake is if not."""
+
+import difflib
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from aggregator.bus import sockets
+from aggregator.bus.keys import Credentials, public_keys
+from aggregator.clock import time_zone
+from aggregator.desk.doctor.check import START, Check
+from aggregator.desk.doctor.wording import file_name, setting_names
+from aggregator.desk.file import desk_file
+from aggregator.desk.settings import Settings, SettingsError, load
+from aggregator.errors import AggregatorError
+
+NAME = "Settings"
+MEND = "Mend it in a text editor. `aggregator start` says more, in words that may name an account."
+
+
+def read_settings(file: Path) -> tuple[Settings | None, Check]:
+    """None if the file is absent or has a mistake."""
+    name = file_name(file.name)
+    try:
+        settings = load(file, remember=False)
+    except (FileNotFoundError, NotADirectoryError):
+        if file == desk_file():
+            return None, Check(NAME, "to do", f"There is no {name} yet.", START)
+        return None, Check(NAME, "failed", f"There is no {name}.", "Check the name in --config.")
+    except OSError:
+        advice = "Check that it is a file, and that you may read it."
+        return None, Check(NAME, "failed", f"{name} cannot be opened.", advice)
+    except SettingsError as error:
+        return None, Check(NAME, "failed", f"{name} has {mistake(error)}.", MEND)
+    except AggregatorError as error:
+        if isinstance(error.__context__, UnicodeDecodeError):
+            return None, Check(NAME, "failed", f"{name} is not UTF-8 text.", "Save it as UTF-8.")
+        line = re.search(r"\(at (line \d+), column \d+\)$", str(error.__context__))
+        finding = f"{name} is not valid TOML, at {line[1] if line else 'its end'}."
+        advice = "Mend it in a text editor. Words go in quotes, and Windows paths in 'single' ones."
+        return None, Check(NAME, "failed", finding, advice)
+    finding = f"{name} reads well. Sources: {len(settings.feed)}."
+    return settings, Check(NAME, "ok", f"{finding} Accounts set up: {len(settings.accounts)}.")
+
+
+def mistake(error: SettingsError) -> str:
+    """As in: a setting that is not known (is `drawdown` meant?) in an account's table."""
+    known, table = setting_names(), ""
+    if feed := re.match(r"feed (\d+)", error.place):
+        table, rest = f" in source {feed[1]}", error.place[feed.end() :]
+    elif error.place.startswith('accounts."'):
+        table, rest = " in an account's table", error.place.rpartition('"')[2]
+    else:
+        rest = error.place
+    if unknown := re.match(r"unknown setting `(.*?)`", error.problem, re.DOTALL):
+        meant = difflib.get_close_matches(unknown[1], sorted(known), 1, 0.75)
+        hint = f" (is `{meant[0]}` meant?)" if meant and meant != [unknown[1]] else ""
+        named = f" (`{unknown[1]}`)" if unknown[1] in known else hint
+        return f"a setting that does not belong there{named}{table}"
+    words = re.findall(r"\w+", f"{rest} {error.problem}")
+    setting = next((word for word in words if word in known and word != "feed"), "")
+    if error.problem.startswith("Unknown time zone"):
+        setting = "source_tz"
+    return f"a missing or wrong `{setting}`{table}" if setting else f"a mistake{table}"
+
+
+def unusable(settings: Settings) -> Check | None:
+    """What only a starting aggregator would refuse, flags and variables included."""
+    tries: dict[str, tuple[Callable[[], object], str]] = {
+        "tz": (lambda: time_zone(settings.tz), "Use a name such as America/Chicago."),
+        "updates": (
+            lambda: sockets.updates_address(settings.updates),
+            f"Write it as {sockets.DEFAULT_UPDATES}.",
+        ),
+        "snapshots": (
+            lambda: sockets.snapshots_address(settings.snapshots),
+            f"Write it as {sockets.DEFAULT_SNAPSHOTS}.",
+        ),
+        "key_file or server_key": (
+            lambda: Credentials(**settings.keys),
+            "Name files that `aggregator keygen` made. Only you may read the secret one.",
+        ),
+        "publishers or readers": (
+            lambda: public_keys(settings.publishers + settings.readers),
+            "List public keys, or .key files.",
+        ),
+    }
+    for name, (attempt, advice) in tries.items():
+        try:
+            attempt()
+        except AggregatorError:
+            return Check(NAME, "failed", f"{name} cannot be used.", advice)
+    if not all(0 < seconds < 1e12 for seconds in settings.stale_after_s.values()):
+        return Check(NAME, "failed", "stale_after_s cannot be used.", "Give seconds above 0.")
+    addresses = sockets.updates_address(settings.updates), sockets.snapshots_address(settings.snapshots)
+    is_open = not (settings.insecure or all(map(sockets.is_private, addresses)))
+    if not settings.key_file and (is_open or settings.publishers or settings.readers):
+        finding = "An address beyond this computer, or a list of keys, needs key_file."
+        return Check(NAME, "failed", finding, "Make one with `aggregator keygen`.")
+    return None

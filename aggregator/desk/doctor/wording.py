@@ -1,0 +1,57 @@
+"""What the doctor may repeat of a user's text: only words that are on a list of ours.
+
+An account's name or a secret can be anywhere, even in a file's name or in place of a setting's.
+"""
+
+import contextlib
+import re
+from functools import cache
+from pathlib import PureWindowsPath
+
+from aggregator.desk.settings import Settings
+from aggregator.errors import AggregatorError
+from aggregator.feeds.run.errors import Fault
+from aggregator.feeds.run.limits import AccountTable
+from aggregator.feeds.run.settings import Feed
+from aggregator.feeds.vendors.connector import VENDORS, settings_type
+
+_FILE_WORDS = """
+    account accounts bars calendar chain chart config data desk executions export fills flow gex
+    grid history journal news ninjatrader options orders panel performance plan positions quotedata
+    settings ticks trades tradovate
+    csv db dbn ics json jsonl md sqlite sqlite3 toml tsv txt xls xlsx xml zip zst
+"""
+
+
+def file_name(path: str) -> str:
+    """Without its folders, and as in Fills-….csv for Fills-APEX-123.csv."""
+    known = _FILE_WORDS.split()
+    parts = re.findall(r"[^-_. *?]+|.", PureWindowsPath(path).name)  # which splits at / and \
+    name = "".join(it if it in "-_. *?" or it.lower() in known else "…" for it in parts)
+    return re.sub(r"…[-_. …]*…", "…", name)
+
+
+@cache
+def setting_names() -> frozenset[str]:
+    """With the variables of the vendors' keys."""
+    names = {"type", *Settings.__struct_fields__, *Feed.__struct_fields__}
+    names.update(AccountTable.__struct_fields__)
+    for vendor in VENDORS:
+        with contextlib.suppress(AggregatorError):  # its extra is not installed
+            kind = settings_type(vendor)
+            names.update(kind.__struct_fields__, kind.secrets)
+    return frozenset(names)
+
+
+def cause_in(reason: str) -> tuple[Fault | None, str, str]:
+    """The fault, its setting, and both in words. Any program may have published the reason."""
+    fault = next((it for it in Fault if reason.partition(" (")[0] == it.value), None)
+    if fault is None:
+        return None, "", "its publisher reports a problem"
+    details = reason.partition(" (")[2].removesuffix(")").split(", ")
+    places = [it for it in details if re.fullmatch(r"(line|record|item|event|status) \d{1,8}", it)]
+    # A column may have a setting's name, such as symbol, but is then no missing setting.
+    is_column = fault in (Fault.BAD_VALUE, Fault.BAD_ROW)
+    setting = next((it for it in details[::-1] if it in setting_names() and not is_column), "")
+    listed = ", ".join(filter(None, (*places, setting)))
+    return fault, setting, f"{fault.value} ({listed})" if listed else fault.value
