@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -38,19 +39,28 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     structlog.reset_defaults()  # `capture_logs` leaves it configured
 
 
+@pytest.fixture(scope="session")
+def back_ends(tmp_path_factory):
+    """Alone in a folder, so that a child process finds them without finding the checkout."""
+    folder = tmp_path_factory.mktemp("back_ends")
+    shutil.copy(Path(__file__).with_name("key_stores.py"), folder)
+    sys.path.append(str(folder))
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def key_store_is(monkeypatch, tmp_path_factory):
+def key_store_is(monkeypatch, tmp_path_factory, back_ends):
     """An empty store of keys in place of the system's. Call it to choose another back end."""
     folder = tmp_path_factory.mktemp("keys")
     monkeypatch.setenv("TEST_KEY_STORE", str(folder))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(back_ends), prepend=os.pathsep)
 
     def choose(backend):
         monkeypatch.setenv("PYTHON_KEYRING_BACKEND", backend)
         if core := sys.modules.get("keyring.core"):
             core._keyring_backend = None  # it chooses once
 
-    choose("tests.key_stores.FolderStore")
+    choose("key_stores.FolderStore")
     yield choose
     if key_store._overdue:
         (folder / "unlocked").touch()

@@ -12,8 +12,8 @@ from keyring.backend import KeyringBackend
 from keyring.errors import KeyringLocked
 
 NONE = "keyring.backends.fail.Keyring"
-LOCKED = f"{__name__}.LockedStore"
-HANGING = f"{__name__}.HangingStore"
+LOCKED = "key_stores.LockedStore"
+HANGING = "key_stores.HangingStore"
 
 
 def folder():

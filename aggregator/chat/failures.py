@@ -62,9 +62,17 @@ _WORDS = {
     "unknown_engine": "Unknown engine {name!r}. Use {known}.",
     "hosted_address": "The page cannot send a hosted engine's key to another address.",
     "engine_changed": "The model was changed elsewhere, so nothing was sent.",
-    "no_engine": "No engine is set up. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or choose a local"
-    " one with {Engine} llama.cpp, lmstudio or ollama.",
-    "no_key": "{engine} needs a key. Set {variable} in the environment that starts this program.",
+    "no_engine": "No engine is set up. Choose one on the page of `aggregator start`, set"
+    " ANTHROPIC_API_KEY or OPENAI_API_KEY, or choose a local one with {Engine} llama.cpp,"
+    " lmstudio or ollama.",
+    "no_key": "{engine} needs a key. Paste it in the model settings on the page of `aggregator"
+    " start`, or set {variable} in the environment that starts this program.",
+    "bad_key": "A key is one line of at most {limit:,} plain characters. Copy it again.",
+    "no_key_store": "This computer has no store for keys. Set the variable {variable}.",
+    "key_store_failed": "This computer's store for keys is locked or does not answer. Unlock it"
+    " and try again, or set the variable {variable}.",
+    "stored_key_refused": "{engine} did not accept the stored key. Paste another in the model"
+    " settings on the page of `aggregator start`, or set {variable}.",
     "mangled_key": "{variable} has a stray character. Set it again.",
     "key_refused": "{engine} did not accept the key. Check {variable}.",
     # The model

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, structs
 
+from aggregator import key_store
 from aggregator.chat.failures import ChatError
 from aggregator.errors import AggregatorError
 from aggregator.prompt.languages import resolve_language
@@ -29,21 +30,28 @@ class Kind(NamedTuple):
     model: str = ""  # a local engine's default is the first of its own that chats
     local_url: str = ""
     address_variable: str = ""  # which a hosted engine's SDK reads
+    hosted_url: str = ""  # where that SDK goes without it
 
 
 ENGINES = {
     "anthropic": Kind(
-        "Anthropic", "ANTHROPIC_API_KEY", "claude-sonnet-5-6", address_variable="ANTHROPIC_BASE_URL"
+        "Anthropic",
+        "ANTHROPIC_API_KEY",
+        "claude-sonnet-5-6",
+        address_variable="ANTHROPIC_BASE_URL",
+        hosted_url="https://api.anthropic.com",
     ),
-    "openai": Kind("OpenAI", "OPENAI_API_KEY", "gpt-5.5", address_variable="OPENAI_BASE_URL"),
+    "openai": Kind(
+        "OpenAI",
+        "OPENAI_API_KEY",
+        "gpt-5.5",
+        address_variable="OPENAI_BASE_URL",
+        hosted_url="https://api.openai.com",
+    ),
     "llama.cpp": Kind("llama.cpp", "LLAMA_API_KEY", local_url="http://127.0.0.1:8080"),
     "lmstudio": Kind("LM Studio", "LM_API_TOKEN", local_url="http://127.0.0.1:1234"),
     "ollama": Kind("Ollama", "OLLAMA_API_KEY", local_url="http://127.0.0.1:11434"),
 }
-
-
-def key_of(engine: str) -> str:
-    return os.environ.get(ENGINES[engine].key_variable, "").strip()
 
 
 class EngineSettings(Struct, frozen=True, kw_only=True):
@@ -83,8 +91,15 @@ class ChatSettings(EngineSettings, frozen=True, kw_only=True):
         return EngineSettings(**{it: getattr(self, it) for it in EngineSettings.__struct_fields__})
 
     def chosen_engine(self) -> str:
-        """Without a choice, the first hosted engine that has a key, if any."""
-        with_key = (name for name, kind in ENGINES.items() if not kind.local_url and key_of(name))
+        """Without a choice, the first hosted engine whose variable has a key, if any.
+
+        The store is not asked: whoever stores a key chooses its engine too.
+        """
+        with_key = (
+            name
+            for name, kind in ENGINES.items()
+            if not kind.local_url and key_store.from_variable(kind.key_variable)
+        )
         return self.engine or next(with_key, "")
 
     def overridden(self, flags: "ChatSettings") -> "ChatSettings":
@@ -106,6 +121,24 @@ class ChatSettings(EngineSettings, frozen=True, kw_only=True):
             language=self.language or "en",
             layout=self.layout or "system",
         )
+
+
+def key_address(options: ChatSettings) -> str:
+    """Where the requests of its engine go, and so what a stored key is filed under."""
+    kind = ENGINES[options.engine]
+    address = options.base_url or kind.local_url or os.environ.get(kind.address_variable)
+    return key_store.origin(address or kind.hosted_url)
+
+
+def key_of(options: ChatSettings) -> str:
+    """Empty if there is none. It may wait for the system's store."""
+    kind = ENGINES[options.engine]
+    try:
+        return key_store.key_for(kind.key_variable, key_address(options))
+    except key_store.StoreError:
+        if kind.local_url:  # which seldom needs one
+            return ""
+        raise ChatError("key_store_failed", variable=kind.key_variable) from None
 
 
 class _File(Struct, kw_only=True):

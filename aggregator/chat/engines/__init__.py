@@ -10,7 +10,7 @@ from aggregator.chat.destination import Destination, chosen
 from aggregator.chat.engines.base import Engine, Model
 from aggregator.chat.engines.faults import explain, reading_replies
 from aggregator.chat.failures import ChatError
-from aggregator.chat.settings import ENGINES, ChatSettings
+from aggregator.chat.settings import ENGINES, ChatSettings, key_of
 from aggregator.chat.waits import Watch
 
 _CLASSES = {
@@ -36,7 +36,8 @@ async def _opened(options: ChatSettings, watch: Watch | None = None) -> AsyncIte
     file, name = _class_of(options)
     # An SDK takes a second to import, which the page's other requests should not wait for.
     module = await asyncio.to_thread(import_module, f"{__name__}.{file}")
-    engine: Engine = getattr(module, name)(options, watch or Watch(options))
+    key = await asyncio.to_thread(key_of, options)
+    engine: Engine = getattr(module, name)(options, watch or Watch(options), key)
     async with engine.watch.timing(), engine.open() as client:
         engine.client = client
         engine.watch.waiting("connecting")

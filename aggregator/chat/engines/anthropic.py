@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from anthropic import AsyncAnthropic
+from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
 
 from aggregator.chat.engines.base import SDK_OPTIONS, Ending, Engine, ToolCall, ToolOutput
 from aggregator.chat.threads import Usage
@@ -31,7 +31,12 @@ _DELTAS = {
 class Anthropic(Engine):
     def open(self) -> AsyncAnthropic:
         address = self.options.base_url.rstrip("/").removesuffix("/v1")  # the SDK adds it
-        return AsyncAnthropic(api_key=self.key, base_url=address or None, **SDK_OPTIONS)
+        return AsyncAnthropic(
+            api_key=self.key,
+            base_url=address or None,
+            http_client=DefaultAsyncHttpxClient(event_hooks=self.hooks()),
+            **SDK_OPTIONS,
+        )
 
     async def stream(
         self, prompt: Prompt, limit: int, rounds: Sequence[Json] = (), *, may_call: bool = True

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple
 
+import httpx2
 import msgspec
 from msgspec import Struct, structs
 
 from aggregator.chat.destination import Destination, chosen
 from aggregator.chat.failures import ChatError
-from aggregator.chat.settings import ENGINES, ChatSettings, key_of
+from aggregator.chat.settings import ENGINES, ChatSettings, key_address
 from aggregator.chat.threads import Usage
 from aggregator.chat.waits import Watch
+from aggregator.key_store import from_variable, origin
 from aggregator.prompt import Prompt
 from aggregator.prompt.build import REPLY_TOKENS
 from aggregator.prompt.messages import Json
@@ -71,13 +73,14 @@ class Engine(ABC):
     remote: str | None = None
     loaded = ""  # what the server runs, if it does not go by the name that it is asked for
 
-    def __init__(self, options: ChatSettings, watch: Watch) -> None:
+    def __init__(self, options: ChatSettings, watch: Watch, key: str) -> None:
         self.options = options
         self.watch = watch
         self.kind = ENGINES[options.engine]
         self.model = options.model
         self.window = options.context_window
-        self.key = key_of(options.engine)
+        self.key = key
+        self.is_key_stored = bool(key) and not from_variable(self.kind.key_variable)
         if not (self.key or self.kind.local_url):
             raise ChatError("no_key", engine=self.kind.title, variable=self.kind.key_variable)
         if not re.fullmatch(r"[!-~]*", self.key):  # the HTTP library's complaint would quote it
@@ -99,6 +102,16 @@ class Engine(ABC):
     @abstractmethod
     def output_messages(self, outputs: Sequence[ToolOutput]) -> list[Json]:
         """What answers the calls of one reply."""
+
+    def hooks(self) -> dict[str, list[Any]]:
+        """For the HTTP client, which follows redirects and would take Anthropic's header along."""
+
+        async def keep_key_home(request: httpx2.Request) -> None:
+            if origin(str(request.url)) != origin(str(httpx2.URL(key_address(self.options)))):
+                for header in ("Authorization", "X-Api-Key"):
+                    request.headers.pop(header, None)
+
+        return {"request": [keep_key_home] if self.is_key_stored else []}
 
     async def models(self) -> list[Model]:
         return [Model(model.id) async for model in self.client.models.list()]

@@ -67,7 +67,8 @@ def explain(error: Exception, engine: Engine) -> ChatError | None:
         return None
     status, body = getattr(error, "status_code", 200), getattr(error, "body", None) or error
     if status == 401:  # its own words may quote part of the key
-        return ChatError("key_refused", engine=title, variable=engine.kind.key_variable)
+        kind = "stored_key_refused" if engine.is_key_stored else "key_refused"
+        return ChatError(kind, engine=title, variable=engine.kind.key_variable)
     said = _message(body)
     said = (said.replace(engine.key, "[key]") if len(engine.key) > 7 else said)[:_SAID_LENGTH]
     fields: dict[str, Field] = {"engine": title, "said": said}

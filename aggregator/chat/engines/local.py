@@ -33,7 +33,9 @@ class Local(OpenAI):
             default_headers=headers,
             # No proxy for a local server, and no reused connection: llama.cpp drops some.
             http_client=DefaultAsyncHttpxClient(
-                trust_env=False, limits=httpx2.Limits(max_keepalive_connections=0)
+                trust_env=False,
+                event_hooks=self.hooks(),
+                limits=httpx2.Limits(max_keepalive_connections=0),
             ),
             **SDK_OPTIONS,
         )

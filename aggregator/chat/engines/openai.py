@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from openai import APIStatusError, AsyncOpenAI
+from openai import APIStatusError, AsyncOpenAI, DefaultAsyncHttpxClient
 
 from aggregator.chat.engines.base import SDK_OPTIONS, Ending, Engine, ToolCall, ToolOutput
 from aggregator.chat.failures import ChatError
@@ -24,7 +24,12 @@ class OpenAI(Engine):
     forbids_calls = True
 
     def open(self) -> AsyncOpenAI:
-        return AsyncOpenAI(api_key=self.key, base_url=self.options.base_url or None, **SDK_OPTIONS)
+        return AsyncOpenAI(
+            api_key=self.key,
+            base_url=self.options.base_url or None,
+            http_client=DefaultAsyncHttpxClient(event_hooks=self.hooks()),
+            **SDK_OPTIONS,
+        )
 
     async def inspect(self) -> None:
         if self.client.base_url.scheme == "https":

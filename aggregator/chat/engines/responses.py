@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
 from aggregator.chat.engines.base import SDK_OPTIONS, Ending, Engine, ToolCall, ToolOutput
 from aggregator.chat.engines.faults import StreamError
@@ -15,7 +15,12 @@ _REASONS = {"max_output_tokens": "length", "content_filter": "filtered"}
 
 class Responses(Engine):
     def open(self) -> AsyncOpenAI:
-        return AsyncOpenAI(api_key=self.key, base_url=self.options.base_url or None, **SDK_OPTIONS)
+        return AsyncOpenAI(
+            api_key=self.key,
+            base_url=self.options.base_url or None,
+            http_client=DefaultAsyncHttpxClient(event_hooks=self.hooks()),
+            **SDK_OPTIONS,
+        )
 
     async def stream(
         self, prompt: Prompt, limit: int, rounds: Sequence[Json] = (), *, may_call: bool = True

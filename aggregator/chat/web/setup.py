@@ -13,8 +13,16 @@ from aggregator.chat import questions, settings
 from aggregator.chat.destination import chosen
 from aggregator.chat.engines import list_models, locate
 from aggregator.chat.failures import ChatError
-from aggregator.chat.settings import ENGINES, ChatSettings, key_of, load_settings, save_settings
+from aggregator.chat.settings import (
+    ENGINES,
+    ChatSettings,
+    key_address,
+    load_settings,
+    save_settings,
+)
+from aggregator.chat.web.model_keys import key_handlers
 from aggregator.chat.web.requests import Handlers, until
+from aggregator.key_store import from_variable, place_of
 from aggregator.prompt.languages import LANGUAGES
 
 _TOKENS = f"a whole number from 1 to {settings.MAX_TOKENS:,}"
@@ -50,17 +58,21 @@ class Setup:
             ("PUT", "setup"): self._save,
             ("GET", "destination"): until(closing, self._destination),
             ("POST", "model-list"): until(closing, self._model_list),
+            **(key_handlers() if self.can_set_up else {}),
         }
 
     async def _show(self, request: Request) -> object:
         options = load_settings(self.folder)
-        engines = {}
+        engines, in_use = {}, options.chosen_engine()
         for name, kind in ENGINES.items():
-            saved = load_settings(self.folder, name).engine_settings()
-            is_ready = bool(kind.local_url or key_of(name))
-            engines[name] = {**kind._asdict(), "ready": is_ready, "saved": saved}
+            saved = load_settings(self.folder, name)
+            is_ready = bool(kind.local_url or from_variable(kind.key_variable))
+            if not is_ready and name == in_use:  # the page does not wait on the store for others
+                place = await asyncio.to_thread(place_of, kind.key_variable, key_address(saved))
+                is_ready = place is not None
+            engines[name] = {**kind._asdict(), "ready": is_ready, "saved": saved.engine_settings()}
         return {
-            "options": structs.replace(options, engine=options.chosen_engine()),
+            "options": structs.replace(options, engine=in_use),
             "destination": chosen(options),
             "engines": engines,
             "max_images": questions.MAX_IMAGES,

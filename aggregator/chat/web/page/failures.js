@@ -9,6 +9,7 @@ const words = await (await fetch("failures.json")).json();
 const CONTROLS = {
   engine: "engine",
   base_url: "address",
+  key: "apiKey",
   model: "model",
   context_window: "window",
   reply_tokens: "replyTokens",

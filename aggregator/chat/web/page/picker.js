@@ -3,6 +3,7 @@
 import { $, html, say } from "./dom.js";
 import { action, Failure, showFailures } from "./failures.js";
 import { t } from "./language.js";
+import { clearKey, forgetKey, hasKey, saveKey, showKey } from "./model-key.js";
 import { hasTools, listModels, loadSetup, remoteHost, saveOptions, setup } from "./setup.js";
 
 const form = $("options").elements;
@@ -35,7 +36,10 @@ function fillForm() {
   form.model.placeholder = kind?.model ?? "";
   form.base_url.value = own.base_url || (kind?.local_url ?? "");
   form.base_url.closest("label").hidden = !kind?.local_url;
-  say($("key-hint"), kind && !kind.ready ? t("needsKey", { name: kind.key_variable }) : "");
+  const needsKey = kind && !kind.ready && !setup.can_set_up;
+  say($("key-hint"), needsKey ? t("needsKey", { name: kind.key_variable }) : "");
+  clearKey();
+  showKey(entered());
   $("models").replaceChildren();
   showRemote();
   showProblem();
@@ -45,7 +49,7 @@ function fillForm() {
 
 async function offerModels() {
   const kind = setup.engines[form.engine.value];
-  if (!kind?.ready) return;
+  if (!(kind?.ready || hasKey)) return;
   const mine = ++listing;
   const timer = setTimeout(() => ($("listing").hidden = mine !== listing), SLOW_MS);
   const result = await listModels(entered()).catch((error) => error);
@@ -85,13 +89,17 @@ $("options").oninput = ({ target }) => {
   if (target === form.engine) return;
   typed[form.engine.value] = entered();
   showRemote();
+  if (target === form.base_url) showKey(entered());
 };
+$("forget-key").onclick = () => forgetKey(entered()).then(loadSetup).then(() => form.key.focus(), showProblem);
+$("picker").addEventListener("close", () => (form.key.value = ""));
 $("cancel").onclick = () => $("picker").close();
 $("options").onsubmit = async (event) => {
   event.preventDefault();
   try {
     if (!form.engine.value) throw new Failure({ kind: "unknown_engine" });
     const tools = form.tools.disabled ? {} : { no_tools: !form.tools.checked };
+    await saveKey(entered());
     await saveOptions({ ...entered(), layout: form.layout.value, ...tools });
     $("picker").close();
     $("picker").dispatchEvent(new Event("saved"));
