@@ -51,6 +51,7 @@ class Servers:
         self.urls = [_checked(url.strip()) for each in addresses for url in each.split(",")]
         if not self.urls:
             raise AggregatorError("NATS needs an address")
+        self._store_problem = ""  # which matters only if the server wants a login
 
     def secret_address(self) -> str:
         """All of them, since any may be sent the login."""
@@ -72,12 +73,16 @@ class Servers:
             )  # fmt: skip
             yield client.jetstream(timeout=ANSWER_S)
         except* (errors.Error, OSError) as group:
-            raise _explained(group.exceptions[0], reported) from None
+            error = _explained(group.exceptions[0], reported)
+            if error.fault is Fault.LOGIN_REFUSED and self._store_problem:
+                error = failure(Fault.NEEDS_SETTING, self._store_problem)
+            raise error from None
         finally:
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(client.close(), 1)
 
     def login(self) -> dict[str, Any]:
+        self._store_problem = ""
         user, password, token = map(self._secret, SECRETS)
         login: dict[str, Any] = {"user": user, "password": password, "token": token}
         if creds := _file("NATS_CREDS"):
@@ -105,7 +110,8 @@ class Servers:
             return _variable(variable)
         try:
             return key_store.key_for(variable, self.secret_address()) or None
-        except key_store.StoreError:  # the server may need no login
+        except key_store.StoreError as error:
+            self._store_problem = str(error)
             return None
 
 

@@ -38,6 +38,7 @@ class FakeEngine(ThreadingHTTPServer):
         self.undecodable = None  # or an image's base64, and the status that it gets, or DROP
         self.window, self.vision, self.loaded, self.owner = 32768, True, True, "someone"
         self.asked, self.headers, self.paths = [], [], []
+        self.logins = set()  # the Authorization header of every request
         self.templated = []  # what llama.cpp was given to count
         self.release = threading.Event()
 
@@ -82,6 +83,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _arrived(self):
         engine, path = self.server, self.path.partition("?")[0]
         engine.paths.append(path)
+        engine.logins.add(self.headers["Authorization"])
         if path in engine.hangs:
             engine.release.wait(3 * PATIENCE_S)
         return path

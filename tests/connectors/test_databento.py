@@ -11,6 +11,7 @@ import pytest
 import zstandard
 from structlog.testing import capture_logs
 
+from aggregator import key_store
 from aggregator.feeds import Document, read_chart
 from aggregator.feeds.chart.batches import trade_batch
 from aggregator.feeds.run.runner import read_once
@@ -315,6 +316,17 @@ def test_other_trouble_is_named_and_tried_again(gateway, trouble, reason):
         client = gateway.accept()
         assert reason in "".join(held.problems.values())
         client.start(replay(tape()))
+        shows(held, unbroken(tape()))
+
+
+def test_a_stored_key_logs_in_at_its_own_gateway_alone(gateway, monkeypatch):
+    monkeypatch.delenv("DATABENTO_API_KEY")
+    address = databento.Settings(symbols="ESH4", address=gateway.address).secret_address()
+    key_store.store_key("DATABENTO_API_KEY", address, KEY)
+    with Gateway() as other, desk(other) as held:
+        eventually(lambda: "missing or does not fit (DATABENTO_API_KEY)" in str(held.problems))
+    with desk(gateway) as held:
+        gateway.accept().start(replay(tape()))
         shows(held, unbroken(tape()))
 
 

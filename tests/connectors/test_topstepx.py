@@ -12,12 +12,14 @@ import msgspec
 import pytest
 from structlog.testing import capture_logs
 
+from aggregator import key_store
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.runner import read_once
 from aggregator.feeds.vendors import topstepx
 from aggregator.feeds.vendors.connector import Surroundings, vendor_connector
 from aggregator.markets.point_values import point_value
 from aggregator.modules.account.state import EndedDay, Order, Position
+from tests import key_stores
 from tests.connectors.following import MODULES, running
 from tests.connectors.topstepx_server import (
     ACCOUNTS,
@@ -387,6 +389,20 @@ def test_the_key_does_not_follow_a_redirect(gateway):
         gateway.trouble, gateway.headers = on(LOGIN, 307), {"Location": other.address + LOGIN}
         error = error_of(gateway)
         assert (error.fault, error.status, other.exchanges) == (Fault.STATUS, 307, [])
+
+
+def test_a_stored_key_goes_to_its_own_address_alone(gateway, monkeypatch, key_store_is):
+    for variable, value in (("TOPSTEPX_USERNAME", USER), ("TOPSTEPX_API_KEY", KEY)):
+        monkeypatch.delenv(variable)
+        key_store.store_key(variable, gateway.address, value)
+    assert account(gateway)
+    with Gateway() as other:
+        assert "TOPSTEPX_USERNAME on the set-up page" in str(error_of(other))
+        assert not other.exchanges
+    monkeypatch.setenv("TOPSTEPX_API_KEY", "the variable wins")
+    assert error_of(gateway).fault is Fault.LOGIN_REFUSED
+    key_store_is(key_stores.LOCKED)
+    assert "is locked" in str(error_of(gateway, key="mine"))
 
 
 def test_a_missing_key_is_named(gateway, monkeypatch):

@@ -8,10 +8,11 @@ import os
 import nkeys
 import pytest
 
-from aggregator import AggregatorError
+from aggregator import AggregatorError, key_store
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.modules import Gex
 from aggregator.sharing import servers
+from tests import key_stores
 from tests.sharing.cluster import Cluster, connector, member, problem, spot
 from tests.support import eventually, run
 
@@ -120,6 +121,20 @@ def test_each_way_to_log_in(way, tmp_path, monkeypatch):
         for name, value in env.items():
             monkeypatch.setenv(name, value)
         assert nats.call(lambda jetstream: jetstream.account_info()).streams == 0
+
+
+def test_a_stored_login_is_for_its_own_servers(tmp_path, monkeypatch, key_store_is):
+    with Cluster(tmp_path, 1, PLAIN + "authorization { user: jo, password: sesame }") as nats:
+        nats.urls = [url.replace("tls:", "nats:") for url in nats.urls]
+        address = servers.Servers(nats.urls).secret_address()
+        key_store.store_key("NATS_USER", address, "jo")
+        key_store.store_key("NATS_PASSWORD", address, "sesame")
+        assert nats.call(lambda jetstream: jetstream.account_info()).streams == 0
+        assert servers.Servers([*nats.urls, "127.0.0.1:1"]).login()["password"] is None
+        key_store_is(key_stores.LOCKED)
+        assert refusal(nats.urls) is Fault.NEEDS_SETTING
+        monkeypatch.setenv("NATS_TOKEN", "sesame4nobody")
+        assert refusal(nats.urls) is Fault.LOGIN_REFUSED
 
 
 def test_tls_is_never_given_up(tmp_path):
