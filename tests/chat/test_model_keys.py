@@ -94,7 +94,7 @@ def started():
     with Process(command, {}, stdout=subprocess.PIPE) as server, server.popen.stdout as out:
         yield next(found[0] for line in out if (found := re.search(r"http\S+#token=\S+", line)))
         server.stop()
-        assert STORED not in "".join(server.stderr)
+        assert STORED not in repr((server.stderr, server.log))
     files = [it for it in Path(os.environ["AGGREGATOR_DATA_DIR"]).rglob("*") if it.is_file()]
     assert files and not [file for file in files if STORED.encode() in file.read_bytes()]
 

@@ -16,6 +16,7 @@ import pytest
 import yaml
 from msgspec import structs
 
+from aggregator import key_store
 from aggregator.feeds import Document, Options, read_gex
 from aggregator.feeds.gex.chain import Chain
 from aggregator.feeds.gex.exposure import gamma_exposure
@@ -558,6 +559,17 @@ def test_other_answers_are_retried(server, monkeypatch, path, reply, fault):
         failing(held, fault)
         server.replies.clear()
         assert figures(reading(held).state) == expected()
+
+
+def test_stored_secrets_go_to_their_own_address_alone(server, monkeypatch):
+    for variable, value in SECRETS.items():
+        monkeypatch.delenv(variable)
+        key_store.store_key(variable, key_store.origin(server.address), value)
+    with streaming(server) as held:
+        assert figures(reading(held).state) == expected()
+    assert not [value for value in SECRETS.values() if value in repr(server.received)]
+    with Server("SPY", nested(ROWS), events_of(ROWS)) as other, streaming(other) as held:
+        assert "TASTYTRADE_CLIENT_SECRET" in failing(held, Fault.NEEDS_SETTING)
 
 
 def test_the_token_does_not_follow_a_redirect(server):

@@ -1,9 +1,12 @@
 """What holds for every feed with a `type`."""
 
+from pkgutil import resolve_name
+
 import pytest
 
-from aggregator import AggregatorError
+from aggregator import AggregatorError, key_store
 from aggregator.desk.settings import load
+from aggregator.feeds.vendors.connector import VENDORS
 from tests.connectors.following import MODULES
 
 DATABENTO = 'type = "databento"\nsymbols = "ESH4"\naddress = "127.0.0.1:1"'
@@ -41,3 +44,31 @@ def test_a_secret_in_the_file_is_refused_unseen(
 )
 def test_a_name_is_a_good_key(tmp_path, key):
     assert connectors(tmp_path, f'{DATABENTO}\nkey = "{key}"')[0].info.key == key
+
+
+def test_a_stored_secret_is_no_key_either(tmp_path):
+    key_store.store_key("TOPSTEPX_API_KEY", "http://127.0.0.1:1", "open sesame")
+    with pytest.raises(AggregatorError, match="looks like a secret") as raised:
+        connectors(tmp_path, f'{TOPSTEPX}\nkey = "open sesame"')
+    assert "sesame" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "settings", "address"),
+    [
+        ("databento", {"symbols": "ESH4"}, "tcp://glbx-mdp3.lsg.databento.com:13000"),
+        (
+            "databento",
+            {"symbols": "A", "dataset": "XNAS.ITCH"},
+            "tcp://xnas-itch.lsg.databento.com:13000",
+        ),
+        ("databento", {"symbols": "ESH4", "address": "tcp://[::1]"}, "tcp://[::1]:13000"),
+        ("tastytrade", {"symbol": "SPX"}, "https://api.tastyworks.com:443"),
+        ("topstepx", {"address": "https://API.TopstepX.com/"}, "https://api.topstepx.com:443"),
+        ("nats", {"bucket": "a", "address": "tls://B,a:1"}, "nats://a:1,tls://b:4222"),
+        ("ninjatrader", {}, ""),
+    ],
+)
+def test_where_secrets_go(vendor, settings, address):
+    kind = resolve_name(VENDORS[vendor][0].partition(":")[0] + ":Settings")
+    assert kind(**settings).secret_address() == address  # which connects to nothing

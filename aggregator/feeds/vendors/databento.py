@@ -138,7 +138,7 @@ class Databento(VendorConnector):
         subject = settings.gateway(), settings.dataset, self._symbols
         super().__init__(settings, "databento", ("chart",), *subject)
         self.is_catching_up = True
-        self._key = ""
+        self._api_key = ""
         self._charts: dict[str, LiveChart] = {}  # by contract
         self._readings: dict[str, Reading] = {}  # by symbol, as last published while live
         self._heard_until: datetime | None = None  # on the gateway's clock: no trade is missing
@@ -157,7 +157,7 @@ class Databento(VendorConnector):
             live.rewind()
 
     async def run(self, outlet: Outlet) -> None:
-        self._key = await self.secret(KEY_VARIABLE)
+        self._api_key = await self.secret(KEY_VARIABLE)
         self._begin()
         reader, writer = await self._connect()
         try:
@@ -191,7 +191,7 @@ class Databento(VendorConnector):
 
     async def _log_in(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """The key stays here: only a hash and its last five characters are sent."""
-        key = self._key
+        key = self._api_key
         await self._line(reader, "lsg_version")
         challenge = (await self._line(reader, "cram"))["cram"]
         proof = hashlib.sha256(f"{challenge}|{key}".encode()).hexdigest()
@@ -297,7 +297,7 @@ class Databento(VendorConnector):
 
     def _refusal(self, fault: Fault, text: str, code: int | None = None) -> SourceError:
         setting = {Fault.LOGIN_REFUSED: KEY_VARIABLE, Fault.NEEDS_SETTING: "symbols"}.get(fault, "")
-        found = "…" if self._key[-5:] in text else text[:200]
+        found = "…" if self._api_key[-5:] in text else text[:200]
         return self.error(fault, "the gateway says: {}", found=found, setting=setting, status=code)
 
     def _contract(self, symbol: str) -> str:
