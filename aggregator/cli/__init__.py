@@ -11,6 +11,7 @@ from aggregator.errors import AggregatorError, missing_extra
 # Each command, and the extra that it may need.
 COMMANDS = {
     "start": "start",
+    "doctor": None,
     "serve": "feeds",
     "demo": "chat",
     "snapshot": None,

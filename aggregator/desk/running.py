@@ -40,7 +40,7 @@ def _claim(folder: Path, lock: FileLock) -> Running | None:
                 lock.acquire(blocking=False)
                 (folder / ADDRESS).unlink(missing_ok=True)
                 return None
-            if running := _read(folder):
+            if running := last_advertised(folder):
                 return running
         time.sleep(POLL_S)
     raise AggregatorError(
@@ -56,12 +56,14 @@ def advertised(folder: Path, running: Running) -> Iterator[None]:
     try:
         yield
     finally:
-        if _read(folder) == running:  # a page whose parent was killed may have a successor
+        if (
+            last_advertised(folder) == running
+        ):  # a page whose parent was killed may have a successor
             with contextlib.suppress(OSError):  # Windows refuses while it is being read
                 file.unlink()
 
 
-def _read(folder: Path) -> Running | None:
+def last_advertised(folder: Path) -> Running | None:
     try:
         return msgspec.json.decode((folder / ADDRESS).read_bytes(), type=Running)
     except (OSError, ValueError):  # it is not there yet, or half written

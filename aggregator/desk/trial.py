@@ -47,7 +47,8 @@ class Trial(Struct, frozen=True, kw_only=True):
     setting: str = ""  # the one that would mend it, or a key's variable
     warnings: tuple[str, ...] = ()  # for the owner too
     as_of: datetime | None = None  # of its newest data; None if it gave none
-    is_stale: bool = False  # even the best of its data
+    chart_as_of: datetime | None = None  # the same of its prices, which an exchange stamped
+    is_stale: bool = False  # some of its data
 
 
 async def try_source(
@@ -175,10 +176,13 @@ def _as_held(
     others -= {f"## {modules[name].heading}" for name in own}
     blocks = re.split(r"\n\n(?=## )", snapshot.markdown.rstrip("\n"))
     held = snapshot.topics.values()
+    charts = core.store.groups["chart"].topics.values()
+    priced = [it.held()[0].as_of for it in charts if it.update and it.held()[0].state.last_price]
     return Trial(
         markdown="\n\n".join(it for it in blocks if it.partition("\n")[0] not in others) + "\n",
         as_of=max((topic.as_of for topic in held), default=None),
-        is_stale=bool(held) and all(topic.stale for topic in held),
+        chart_as_of=max(priced, default=None),
+        is_stale=any(topic.stale for topic in held),
     )
 
 

@@ -158,19 +158,44 @@ class JournalFile:
             raise Fault("foreign")
         if not stat.st_size or self._checked == (stat.st_size, stat.st_mtime_ns):
             return bool(stat.st_size)
-        try:
-            with _connect(self._path, "immutable=1") as database:
-                # After a kill, the header may count pages that are still in the log.
-                database.execute("PRAGMA writable_schema = ON")
-                owner = database.execute("PRAGMA application_id").fetchone()[0]
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
-                raise
-            owner = None
-        if owner != APPLICATION_ID:
+        if not _is_journal(self._path):
             raise Fault("foreign")
         self._checked = stat.st_size, stat.st_mtime_ns
         return True
+
+
+def stored_format(path: Path) -> int | None:
+    """None for an empty file. Raises `Fault`. It writes nothing, also no -wal or -shm file."""
+    wal = Path(f"{path.resolve()}-wal")
+    try:
+        if path.is_file() and not path.stat().st_size:
+            return None
+        if not (path.is_file() and _is_journal(path.resolve())):
+            raise Fault("foreign")
+        with _connect(path.resolve(), "immutable=1") as database:
+            if wal.exists():  # it is in use, or was killed, and is whole only with that log
+                database.execute("PRAGMA writable_schema = ON")
+            elif database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise Fault("damaged")
+            version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    except (OSError, sqlite3.Error) as error:
+        raise Fault.of(error) from None
+    if version > FORMAT:
+        raise Fault("newer")
+    return version
+
+
+def _is_journal(path: Path) -> bool:
+    try:
+        with _connect(path, "immutable=1") as database:
+            # After a kill, the header may count pages that are still in the log.
+            database.execute("PRAGMA writable_schema = ON")
+            owner: int = database.execute("PRAGMA application_id").fetchone()[0]
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
+            raise
+        return False
+    return owner == APPLICATION_ID
 
 
 def _connect(path: Path, options: str) -> contextlib.closing[sqlite3.Connection]:

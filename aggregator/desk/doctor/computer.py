@@ -68,7 +68,9 @@ def check_data_folder() -> Check:
     if not folder.exists():
         return Check(name, "to do", f"{which} has not been made yet.", START)
     if shutil.disk_usage(folder).free < LITTLE_ROOM:
-        return Check(name, "warning", f"{which} is on a disk that is nearly full.", "Free some room.")
+        return Check(
+            name, "warning", f"{which} is on a disk that is nearly full.", "Free some room."
+        )
     return Check(name, "ok", f"{which} is there, and its disk has room.")
 
 

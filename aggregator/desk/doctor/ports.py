@@ -1,8 +1,11 @@
 """The desk's three ports, and the aggregator that may be running on them."""
 
+import contextlib
 import errno
 import os
 import socket
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -33,10 +36,23 @@ def started() -> Started | None:
     except ModuleNotFoundError:
         return None
     running = last_advertised(data_folder())
-    port = running and urlsplit(running.url).port
-    if running and port and _refusal("127.0.0.1", port):
-        return Started(Path(running.file), port)
+    if running is None:
+        return None
+    page = urlsplit(running.url)
+    # The address outlives a `start` that was killed, and another page may have its port by now.
+    tokens = "", page.fragment.removeprefix("token=")
+    if page.port and [_is_let_in(page.port, token) for token in tokens] == [False, True]:
+        return Started(Path(running.file), page.port)
     return None
+
+
+def _is_let_in(port: int, token: str) -> bool | None:
+    try:
+        with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=ANSWER_S)) as page:
+            page.request("GET", "/api/", headers={"Authorization": f"Bearer {token}".strip()})
+            return page.getresponse().status != HTTPStatus.UNAUTHORIZED
+    except (OSError, HTTPException):
+        return None
 
 
 def status_of(settings: Settings) -> Status | None:
@@ -66,12 +82,16 @@ def check_ports(
         return Check(NAME, "ok", f"Your desk is running on {ports}{page}.")
     if status:
         finding = f"Another aggregator, such as the demo or another desk, is running on {ports}."
-        return Check(NAME, "warning", finding, "Press Ctrl-C in its window before you start this one.")
+        return Check(
+            NAME, "warning", finding, "Press Ctrl-C in its window before you start this one."
+        )
     if start and is_ours:
         finding = f"`aggregator start` is running, but does not answer on {ports}."
         return Check(NAME, "failed", finding, "Give the doctor the same flags, or start it again.")
     if len(places) == 2 and places["updates"] == places["snapshots"]:
-        return Check(NAME, "failed", "updates and snapshots are the same.", "Give each its own port.")
+        return Check(
+            NAME, "failed", "updates and snapshots are the same.", "Give each its own port."
+        )
     for name, (host, port) in places.items():
         if error := _refusal(host, port):
             other = f"set {name} to another address in the settings file."

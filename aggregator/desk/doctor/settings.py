@@ -92,7 +92,10 @@ def unusable(settings: Settings) -> Check | None:
             return Check(NAME, "failed", f"{name} cannot be used.", advice)
     if not all(0 < seconds < 1e12 for seconds in settings.stale_after_s.values()):
         return Check(NAME, "failed", "stale_after_s cannot be used.", "Give seconds above 0.")
-    addresses = sockets.updates_address(settings.updates), sockets.snapshots_address(settings.snapshots)
+    addresses = (
+        sockets.updates_address(settings.updates),
+        sockets.snapshots_address(settings.snapshots),
+    )
     is_open = not (settings.insecure or all(map(sockets.is_private, addresses)))
     if not settings.key_file and (is_open or settings.publishers or settings.readers):
         finding = "An address beyond this computer, or a list of keys, needs key_file."

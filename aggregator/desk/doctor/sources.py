@@ -182,9 +182,9 @@ def _takes_connections(url: str) -> bool | None:
         if not (parts.hostname and port):
             return False
         is_here = parts.hostname in ("127.0.0.1", "localhost", "::1")
-        if parts.scheme.startswith("http") and {parts.scheme, "all"} & getproxies().keys():
-            if not is_here:
-                return None
+        has_proxy = parts.scheme.startswith("http") and {parts.scheme, "all"} & getproxies().keys()
+        if has_proxy and not is_here:
+            return None
         socket.create_connection((parts.hostname, port), CONNECT_S).close()
     except (OSError, ValueError):
         return False

@@ -21,6 +21,7 @@ class Fault(Enum):
     NOT_UTF8 = "it is not UTF-8 text"
     UNKNOWN_FORMAT = "its format is not known"
     INVALID = "its content cannot be used"
+    AHEAD = "its data is dated in the future"
     BAD_ROW = "a row cannot be read"
     BAD_VALUE = "a value cannot be used"
     NEEDS_SETTING = "a setting is missing or does not fit"

@@ -10,6 +10,7 @@ from msgspec import UNSET, structs
 from aggregator.bus.log import ThrottledLog
 from aggregator.core.limits import MAX_KEYS, MAX_NAME_LENGTH
 from aggregator.core.outgoing import Outgoing, checked
+from aggregator.core.updates import FromTheFuture
 from aggregator.core.wire import LOADING
 from aggregator.errors import InvalidState
 from aggregator.feeds.run.checkpoints import Checkpoint, CheckpointFile
@@ -230,7 +231,7 @@ class Outlet:
     def _messages(self, module: str, readings: Sequence[Reading]) -> dict[str, Outgoing]:
         if len(readings) > MAX_KEYS:
             problem = f"it holds over {MAX_KEYS} instruments. Choose with --symbol."
-            raise SourceError(Fault.TOO_LARGE, problem, source=self._feed.name)
+            raise SourceError(Fault.TOO_LARGE, problem, source=self._feed.name, setting="symbol")
         is_keyed = len(readings) > 1 or module in self.checkpoint.keyed
         before, now = self._checked.get(module, {}), {}
         for reading in readings:
@@ -286,7 +287,8 @@ class Outlet:
             )
         except InvalidState as error:
             problem = f"it cannot be published: {error}."
-            raise SourceError(Fault.INVALID, problem, source=self._feed.name) from None
+            fault = Fault.AHEAD if isinstance(error, FromTheFuture) else Fault.INVALID
+            raise SourceError(fault, problem, source=self._feed.name) from None
 
     def _placeholder(self, module: str) -> str:
         """Not the plain topic, which may hold another publisher's good data."""
