@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -279,6 +280,8 @@ def test_ninjatrader_and_its_indicator(home):
 
 def test_a_file_from_the_future_fails_the_clock(home):
     write(home, feed("chart", "a.csv", "symbol = 'ES'"), a=BARS.format(in_a_while(hours=5)))
+    assert verdicts(doctor(home), "Source 1", "Clock") == ["warning", "failed"]
+    os.utime(home.folder / "a.csv", (later := time.time() + 6 * 3600, later))
     report = doctor(home)
     assert "failed: Its data is dated in the future" in report["Source 1"]
     assert "failed: Some data is dated in the future" in report["Clock"]
@@ -340,7 +343,7 @@ def test_an_engine_is_asked_no_question(home):
         assert "failed: OpenAI needs a key" in doctor(home, env=env)["Engine"]
         finding = doctor(home, env=env | {"OPENAI_API_KEY": KEYS["OPENAI_API_KEY"]})["Engine"]
         assert "warning: OpenAI accepts the key from the variable, but does not list" in finding
-        assert not engine.questions
+        assert not engine.asked
     address = f"http://127.0.0.1:{free_port()}/Canary"
     save_settings(home.folder, ChatSettings(engine="llama.cpp", base_url=address))
     assert "failed: No answer from llama.cpp." in doctor(home)["Engine"]

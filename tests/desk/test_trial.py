@@ -14,7 +14,7 @@ from aggregator.desk.trial import try_source
 from aggregator.feeds.run.errors import Fault
 from tests.connectors import topstepx_server
 from tests.connectors.test_ninjatrader import SECOND, Run, now
-from tests.support import ROOT, eventually_async
+from tests.support import ROOT, Served, eventually, eventually_async
 
 FILLS = "time,account,symbol,side,quantity,price\n{},APEX-7,ESZ5,buy,1,5000\n"
 BARS = "time,open,high,low,close,volume\n{},5000,5002,4999,5001,10\n"
@@ -64,6 +64,17 @@ async def test_it_shows_only_the_sources_own_section_with_its_limits_and_stores_
     assert "## Chart" not in trial.markdown
     assert "ELSEWHERE" not in repr(trial)
     assert not list(Path(os.environ["AGGREGATOR_DATA_DIR"]).iterdir())
+
+
+async def test_a_trailing_floor_is_where_the_desk_has_followed_it_to(tmp_path):
+    rule = '[accounts.A]\ndrawdown = 2000\ndrawdown_floor = 48000\ndrawdown_trails = "intraday"\n'
+    state = '{{"name": "A", "balance": {}, "positions": []}}'
+    desk(tmp_path, rule + of_file("account"), data=state.format(52_345))
+    floors = Path(os.environ["AGGREGATOR_DATA_DIR"], "floors")
+    with Served("--config", tmp_path / "desk.toml"):
+        eventually(lambda: list(floors.glob("*.json")))
+    trial = await try_source(desk(tmp_path, rule + of_file("account"), data=state.format(51_000)))
+    assert "50,345" in trial.markdown
 
 
 async def test_old_data_has_its_true_age_in_the_desks_zone(tmp_path):

@@ -57,7 +57,8 @@ def mistake(error: SettingsError) -> str:
         hint = f" (is `{meant[0]}` meant?)" if meant and meant != [unknown[1]] else ""
         named = f" (`{unknown[1]}`)" if unknown[1] in known else hint
         return f"a setting that does not belong there{named}{table}"
-    words = re.findall(r"\w+", f"{rest} {error.problem}")
+    problem, _, place = error.problem.partition(" - at `")
+    words = re.findall(r"\w+", f"{rest} {place} {problem}")
     setting = next((word for word in words if word in known and word != "feed"), "")
     if error.problem.startswith("Unknown time zone"):
         setting = "source_tz"

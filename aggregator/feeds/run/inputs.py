@@ -22,6 +22,7 @@ from aggregator.modules.section import joined
 
 MAX_SOURCE_BYTES = 128 * MIB  # whatever the format; each has a lower limit of its own
 LARGEST = 1e15  # no real figure is as large, and products of smaller ones stay finite
+AFTER_ITS_FILE = "The data is dated after its file was written, so its time zone may be wrong."
 
 Positive = Annotated[float, Meta(gt=0, lt=LARGEST)]
 DateOrder = Literal["mdy", "dmy"]
@@ -74,7 +75,7 @@ class Document(Struct, frozen=True):
         """A warning, if the data's own time is after the file's."""
         if at - self.written_at <= AHEAD:
             return None
-        return "The data is dated after its file was written, so its time zone may be wrong."
+        return AFTER_ITS_FILE
 
     def text(self) -> str:
         try:
