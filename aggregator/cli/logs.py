@@ -13,7 +13,7 @@ from typing import Any
 
 import structlog
 
-QUEUED_LINES = 1000
+QUEUED_LINES = 1000  # later ones are dropped, so that a stalled reader never holds us up
 FLUSH_S = 0.3
 STDERR = 2
 SHORT_BYTES = 2_000_000  # small enough to attach to a bug report
