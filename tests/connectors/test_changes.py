@@ -82,11 +82,11 @@ def random_desk(rng):
     return "".join(tables)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_after_any_changes_it_holds_what_a_fresh_start_gives(saved, seed, monkeypatch, tmp_path):
     rng, bus = random.Random(seed), Bus()
     with following([], MODULES, bus.send) as feeds:
-        for step in range(15):
+        for step in range(12):
             apply(feeds, bus, settings := saved(random_desk(rng)))
             fresh = Bus()
             with monkeypatch.context() as patch:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from aggregator.core.limits import MAX_KEYS
 from aggregator.core.outgoing import Outgoing, checked
+from aggregator.core.updates import FromTheFuture
 from aggregator.errors import InvalidState
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Reading
@@ -27,7 +28,7 @@ class Messages:
         """By key, in the order of the readings."""
         if len(readings) > MAX_KEYS:
             problem = f"it holds over {MAX_KEYS} instruments. Choose with --symbol."
-            raise SourceError(Fault.TOO_LARGE, problem, source=self._feed.name)
+            raise SourceError(Fault.TOO_LARGE, problem, source=self._feed.name, setting="symbol")
         before, now = self._checked.get(module, {}), {}
         for reading in readings:
             key = self._key(reading, is_keyed, module in naming.shared, naming.label)
@@ -80,7 +81,8 @@ class Messages:
             )
         except InvalidState as error:
             problem = f"it cannot be published: {error}."
-            raise SourceError(Fault.INVALID, problem, source=self._feed.name) from None
+            fault = Fault.AHEAD if isinstance(error, FromTheFuture) else Fault.INVALID
+            raise SourceError(fault, problem, source=self._feed.name) from None
 
 
 def conflict(topic: str) -> SourceError:
