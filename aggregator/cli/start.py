@@ -87,8 +87,8 @@ def _checked_settings(file: Path) -> Settings:
         ) from None
     except AggregatorError as error:
         raise AggregatorError(
-            f"{str(error).rstrip('.')}. Mend that file in a text editor, or rename it to set up"
-            " anew on the page."
+            f"{str(error).rstrip('.')}. To change the file, open it in a text editor, or rename it"
+            " and set up anew on the page."
         ) from None
     return settings
 
@@ -130,7 +130,7 @@ def _run(settings: Settings, file: Path, port: int, no_browser: bool) -> None:
         threading.Thread(target=keep_short, args=(Path(log_file),), daemon=True).start()
     allow_open_files()
     page = (_run_page, port, file, log_file, no_browser)
-    run_until_stopped(serve_desk(settings, page, log_file))
+    run_until_stopped(serve_desk(settings, page, log_file, file))
     click.echo("Your desk has stopped.", err=True)
 
 

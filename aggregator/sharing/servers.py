@@ -51,6 +51,8 @@ class Servers:
         self.urls = [_checked(url.strip()) for each in addresses for url in each.split(",")]
         if not self.urls:
             raise AggregatorError("NATS needs an address")
+        self.keys_used: dict[str, str] = {}
+        self._store_problem = ""  # which matters only if the server wants a login
 
     def secret_address(self) -> str:
         """All of them, since any may be sent the login."""
@@ -72,12 +74,16 @@ class Servers:
             )  # fmt: skip
             yield client.jetstream(timeout=ANSWER_S)
         except* (errors.Error, OSError) as group:
-            raise _explained(group.exceptions[0], reported) from None
+            error = _explained(group.exceptions[0], reported)
+            if error.fault is Fault.LOGIN_REFUSED and self._store_problem:
+                error = failure(Fault.NEEDS_SETTING, self._store_problem)
+            raise error from None
         finally:
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(client.close(), 1)
 
     def login(self) -> dict[str, Any]:
+        self._store_problem = ""
         user, password, token = map(self._secret, SECRETS)
         login: dict[str, Any] = {"user": user, "password": password, "token": token}
         if creds := _file("NATS_CREDS"):
@@ -104,9 +110,11 @@ class Servers:
         if any(map(_variable, ("NATS_PASSWORD", "NATS_TOKEN", "NATS_CREDS", "NATS_NKEY"))):
             return _variable(variable)
         try:
-            return key_store.key_for(variable, self.secret_address()) or None
-        except key_store.StoreError:  # the server may need no login
-            return None
+            key = key_store.key_for(variable, self.secret_address())
+        except key_store.StoreError as error:
+            key, self._store_problem = "", str(error)
+        self.keys_used[variable] = key
+        return key or None
 
 
 def _checked(url: str) -> str:
