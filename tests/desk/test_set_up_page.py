@@ -111,7 +111,7 @@ def test_from_nothing_to_an_answer_and_through_a_restart(tab, new_desk, engine, 
         view.get_by_label("Your plan").fill("No trades after <b>noon</b>")
         press(view, "Save")
 
-        press(view, "Choose a model")
+        press(view.locator("#step-model"), "Choose a model")
         tab.locator("[name=engine]").select_option("ollama")
         tab.locator("[name=base_url]").fill(engine.url)
         press(tab.locator("#picker"), "Save")
@@ -207,6 +207,14 @@ def test_without_a_store_it_names_the_variable(tab, new_desk):
     press(view, "Databento")
     expect(view).to_contain_text("no store for keys. Set the variable DATABENTO_API_KEY")
     expect(view.get_by_label("API key")).to_be_hidden()
+
+
+def test_a_stopped_desk_is_not_shown_as_running(tab, new_desk):
+    view = opened(tab, new_desk, '[[feed]]\ntype = "ninjatrader"\n')
+    expect(view.locator(".topics")).to_contain_text("waiting for data")
+    new_desk.stop()
+    expect(view).to_contain_text("To start it: aggregator start")
+    expect(view.locator(".topics")).to_be_hidden()
 
 
 def test_a_change_by_hand_and_what_was_typed_are_both_kept(tab, new_desk):

@@ -18,8 +18,11 @@ function ago(seconds) {
   return new Intl.RelativeTimeFormat(language, { numberingSystem: "latn" }).format(-Math.max(0, Math.floor(seconds / size)), unit);
 }
 
-const topicLine = ({ topic, verdict, age_s, problem }) => html("li", { class: verdict, "data-key": topic },
-  html("bdi", {}, topic), " ", html("b", {}, optional(`state ${verdict}`) ?? t(verdict)),
+// Nothing "arrives" from a file that was saved once.
+const stateWords = (verdict, isFile) => (isFile && verdict === "fresh" ? t(verdict) : optional(`state ${verdict}`) ?? t(verdict));
+
+const topicLine = ({ topic, verdict, age_s, problem }, isFile) => html("li", { class: verdict, "data-key": topic },
+  html("bdi", {}, topic), " ", html("b", {}, stateWords(verdict, isFile)),
   age_s != null && ` · ${ago(age_s)}`, problem && html("div", { class: "cause" }, html("bdi", {}, problem)));
 
 const isArriving = ({ topics }) => topics.some(({ verdict }) => verdict === "fresh");
@@ -45,6 +48,7 @@ export function sourceName(source, kinds) {
 function sourceRow(source, { kinds, indicator, isUpdated }) {
   const name = sourceName(source, kinds);
   const about = (action, text) => act(action, text, source.id, { "aria-label": `${text}: ${name}` });
+  const isFile = kinds.some(({ id, is_file }) => id === source.kind && is_file);
   const hasIndicator = source.kind === NINJATRADER && indicator;
   // Before the indicator has ever run, that nothing comes is no failure.
   const isAwaited = !source.topics.length || (hasIndicator && source.topics.every(({ age_s }) => age_s == null));
@@ -54,7 +58,7 @@ function sourceRow(source, { kinds, indicator, isUpdated }) {
   return html("li", { "data-key": source.id },
     html("div", { class: "line" }, html("b", {}, html("bdi", {}, name)),
       source.kind && about("change", t("change")), about("remove", t("removeSource"))),
-    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map(topicLine)),
+    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, isFile))),
     hasIndicator && indicatorPart(source, indicator),
     hasIndicator && isUpdated && isArriving(source) && html("p", { class: "doubtful" }, t("ntCompile")));
 }
@@ -85,6 +89,7 @@ export function overviewParts(state) {
   const engine = setup.engines[setup.options.engine];
   const hasData = sources.some(({ topics }) => topics.some(({ age_s }) => age_s != null));
   const isLimited = accounts.some((it) => it.is_seen) && !accounts.some(lacksLimits);
+  const onward = { class: hasData ? "primary" : null, "data-key": "onward" }; // one button, which keeps the focus
   return [
     problem && html("div", { class: "notice problems", role: "alert", "data-key": "problem" },
       t("fileProblem"), html("div", { class: "cause" }, html("bdi", {}, problem))),
@@ -104,7 +109,7 @@ export function overviewParts(state) {
       html("div", { class: "line" },
         html("p", {}, engine?.ready ? html("bdi", {}, [engine.title, setup.destination.model].filter(Boolean).join(" · ")) : t("modelHint")),
         act("model", t("chooseModel")))),
-    html("footer", {}, act("ask", t("askNow"), "", { class: hasData && engine?.ready ? "primary" : null }),
-      html("small", {}, t("savedIn"), " ", html("bdi", { dir: "ltr" }, file))),
+    html("p", { "data-key": "file" }, html("small", {}, t("savedIn"), " ", html("bdi", { dir: "ltr" }, file))),
+    html("footer", {}, engine?.ready ? act("ask", t("askNow"), "", onward) : act("model", t("chooseModel"), "", onward)),
   ];
 }

@@ -53,20 +53,12 @@ class SourceForm {
     showKeyPlaces(this.fields, kind, filled);
     this.notice = failureNotice();
     this.result = html("div", { id: "trial", role: "status", tabindex: -1 });
-    const steps = { test: this.test, save: this.save, submit: kind.is_file ? this.testThenSave : this.save };
-    const running = oneAtATime(() => this.attempt(this.step));
-    for (const [name, step] of Object.entries(steps)) {
-      steps[name] = (event) => {
-        this.step = step;
-        return running(event);
-      };
-    }
-    this.on = { ...steps, again: running };
-    this.footer = footer(button(t("test"), this.on.test));
+    this.footer = footer(button(t("test"), this.handler(this.test)));
+    const submit = this.handler(kind.is_file ? this.testThenSave : this.save);
+    this.form = html("form", { submit, input: () => this.forgetResult() },
+      this.fields.node, this.result, this.notice.node, this.footer);
     const about = optional(`about ${kind.name}`);
-    this.left = showScreen(kindTitle(kind), about && html("p", {}, about),
-      html("form", { submit: this.on.submit, input: () => this.forgetResult() },
-        this.fields.node, this.result, this.notice.node, this.footer));
+    this.left = showScreen(kindTitle(kind), about && html("p", {}, about), this.form);
     if (kind.is_file && !id) offerFiles(this.fields);
   }
 
@@ -78,6 +70,10 @@ class SourceForm {
   entered() {
     const { kind, id, fields } = this;
     return { kind: kind.id, id, values: fields.values(kind.fields.map(({ name }) => name)), keys: fields.values(kind.secrets) };
+  }
+
+  handler(step) {
+    return oneAtATime(() => this.form.reportValidity() && this.attempt(step));
   }
 
   async attempt(step) {
@@ -128,7 +124,7 @@ class SourceForm {
     }
   }
 
-  showTrial(trial) {
+  showTrial(trial, again) {
     const asked = this.fields.rows.get(trial.setting);
     const isQuestion = Boolean(trial.problem && asked && !asked.control.hidden);
     const isEmpty = !trial.problem && !trial.as_of;
@@ -137,8 +133,8 @@ class SourceForm {
         html("b", {}, isQuestion ? t("needsSetting", { label: asked.label }) : t("trialFailed")),
         said(trial.problem),
         html("div", { class: "remedies" },
-          isQuestion && button(t("goOn"), this.on.again, { class: "primary" }),
-          this.kind.is_file && button(t("saveAnyway"), this.on.save, { class: "anyway" }))),
+          isQuestion && button(t("goOn"), this.handler(again), { class: "primary" }),
+          this.kind.is_file && button(t("saveAnyway"), this.handler(this.save), { class: "anyway" }))),
       isEmpty && html("p", { class: "told" }, t("trialEmpty")),
       told(trial)));
     this.result.scrollIntoView({ block: "nearest" });
@@ -147,13 +143,13 @@ class SourceForm {
 
   async test() {
     const trial = await this.trial();
-    if (trial) this.showTrial(trial);
+    if (trial) this.showTrial(trial, this.test);
   }
 
   // So that a file's zone or date order is asked for now, and not found missing later.
   async testThenSave() {
     const trial = await this.trial();
-    if (trial?.problem) this.showTrial(trial);
+    if (trial?.problem) this.showTrial(trial, this.testThenSave);
     else if (trial) await this.save();
   }
 

@@ -26,6 +26,7 @@ export const hasTools = () => !(setup.no_tools || setup.options.no_tools);
 
 function adopt(next, isOwnChoice) {
   setup = next;
+  localStorage.command = setup.can_set_up ? "aggregator start" : "aggregator chat"; // for when the server is gone
   noteChoice(setup, isOwnChoice);
   $("no-engine").hidden = Boolean(setup.engines[setup.options.engine]?.ready);
   const { engine, remote } = setup.destination;
