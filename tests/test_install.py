@@ -68,7 +68,7 @@ def test_databentos_compiled_packages_are_asked_for_only_where_they_exist(python
 
 
 def test_other_vendors_and_tables_need_none_of_databentos_packages(tmp_path):
-    others = [path.partition(":")[0] for name, (path, _) in VENDORS.items() if name != "databento"]
+    others = [it.connector.partition(":")[0] for name, it in VENDORS.items() if name != "databento"]
     imports = "".join(f"import {module}\n" for module in others)
     script = WITHOUT_DATABENTO.replace("main()", f"{imports}main()")
     (bars := tmp_path / "bars.csv").write_text("time,price,size\n2024-03-05T15:00Z,5001.25,1\n")
