@@ -1,12 +1,10 @@
 """What holds for every feed with a `type`."""
 
-from pkgutil import resolve_name
-
 import pytest
 
 from aggregator import AggregatorError, key_store
 from aggregator.desk.settings import load
-from aggregator.feeds.vendors.connector import VENDORS
+from aggregator.feeds.vendors.connector import settings_type
 from tests.connectors.following import MODULES
 
 DATABENTO = 'type = "databento"\nsymbols = "ESH4"\naddress = "127.0.0.1:1"'
@@ -70,5 +68,5 @@ def test_a_stored_secret_is_no_key_either(tmp_path):
     ],
 )
 def test_where_secrets_go(vendor, settings, address):
-    kind = resolve_name(VENDORS[vendor][0].partition(":")[0] + ":Settings")
+    kind = settings_type(vendor)
     assert kind(**settings).secret_address() == address  # which connects to nothing

@@ -104,7 +104,7 @@ class Engine(ABC):
         """What answers the calls of one reply."""
 
     def hooks(self) -> dict[str, list[Any]]:
-        """For the HTTP client, which follows redirects and would take Anthropic's header along."""
+        """For the HTTP client. On a redirect it drops only `Authorization`, and not always."""
 
         async def keep_key_home(request: httpx2.Request) -> None:
             if origin(str(request.url)) != origin(str(httpx2.URL(key_address(self.options)))):
