@@ -7,10 +7,12 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx2
 import pytest
 from playwright.sync_api import expect
 
 from aggregator import key_store
+from aggregator.chat.engines import inspected
 from aggregator.chat.settings import ENGINES, ChatSettings, key_address
 from tests import key_stores
 from tests.chat import browsing
@@ -59,6 +61,14 @@ async def test_a_stored_key_does_not_follow_a_redirect(ask, engine, name, path):
         await ask(name)
         [headers] = other.headers
     assert STORED in str(engine.headers[0]) and STORED not in str(headers)
+
+
+async def test_the_client_itself_keeps_a_stored_key_from_other_addresses(engine):
+    store("anthropic", engine.url)
+    async with inspected(ChatSettings(engine="anthropic")) as opened:
+        with FakeEngine() as other:
+            await opened.client.get(f"{other.url}/v1/models", cast_to=httpx2.Response)
+    assert other.logins == {None}
 
 
 @pytest.mark.parametrize("name", ["anthropic", "openai"])
@@ -113,6 +123,7 @@ def test_a_trader_pastes_a_key_asks_and_forgets_it(tab, engine, served, monkeypa
         tab.get_by_label("API key").fill("ключ")
         tab.locator("#picker .primary").click()
         expect(tab.locator("#picker-problem")).to_contain_text("Copy the key again")
+        expect(tab.locator("#picker-problem")).to_be_in_viewport()
         tab.get_by_label("API key").fill(STORED)
         tab.locator("#picker .primary").click()
         expect(tab.locator("#no-engine")).to_be_hidden()
@@ -125,7 +136,7 @@ def test_a_trader_pastes_a_key_asks_and_forgets_it(tab, engine, served, monkeypa
         tab.locator("#model").click()
         expect(tab.locator("#key-state")).to_contain_text("A key is stored")
         expect(tab.get_by_label("API key")).to_have_value("")
-        tab.screenshot(path="/tmp/w/keys/shot.png")
+        expect(tab.locator("#picker .primary")).to_be_in_viewport()
         tab.get_by_role("button", name="Forget the key").click()
         expect(tab.locator("#no-engine")).to_be_visible()
         assert key_stores.stored_keys() == []

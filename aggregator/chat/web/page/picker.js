@@ -106,6 +106,7 @@ $("options").onsubmit = async (event) => {
   } catch (error) {
     listing++; // a list that is on its way must not take this message away
     showProblem(error);
-    if (error.control !== "model") form[error.control]?.focus?.();
+    $("picker-problem").scrollIntoView({ block: "nearest" });
+    if (error.control !== "model") form[error.control]?.focus?.({ preventScroll: true });
   }
 };
