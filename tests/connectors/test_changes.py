@@ -14,6 +14,7 @@ from aggregator.feeds.run.naming import FeedInfo
 from aggregator.feeds.run.runner import following
 from tests.connectors.following import MODULES
 from tests.connectors.test_files import write
+from tests.connectors.test_ninjatrader import Run, trades
 from tests.feeds.files import FILLS
 from tests.support import eventually
 
@@ -160,3 +161,22 @@ def test_a_removed_feed_ends_before_the_next_logs_in(saved):
         eventually(lambda: "new in" in events)
         assert (events, old.thread.is_alive()) == (["old in", "old out", "new in"], False)
         assert list(bus.held()) == ["gex/loading/new"]
+
+
+def test_ninjatraders_front_chart_makes_room_for_another_feed_and_comes_back(saved, tmp_path):
+    (folder := tmp_path / "nt").mkdir()
+    run, bus = Run(folder), Bus()
+    run.write(trades(1))
+    text = '[[feed]]\ntype = "ninjatrader"\naddress = "nt"\n'
+
+    def charts():
+        run.beat(symbol="ES 12-19")
+        return {topic for topic in bus.held() if topic.startswith("chart")}
+
+    with following(saved(text).connectors(MODULES), MODULES, bus.send) as feeds:
+        eventually(lambda: charts() == {"chart"})
+        apply(feeds, bus, saved(FEED("chart", "b/chart.json") + text))
+        eventually(lambda: charts() == {"chart/ES 12-19", "chart/NQ"})
+        apply(feeds, bus, saved(text))
+        eventually(lambda: charts() == {"chart"})
+        assert [it.problem for it in bus.sent if "ninjatrader" in it.topic].count(LOADING) == 2
