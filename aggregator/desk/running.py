@@ -56,9 +56,8 @@ def advertised(folder: Path, running: Running) -> Iterator[None]:
     try:
         yield
     finally:
-        if (
-            last_advertised(folder) == running
-        ):  # a page whose parent was killed may have a successor
+        # A page whose parent was killed may have a successor.
+        if last_advertised(folder) == running:
             with contextlib.suppress(OSError):  # Windows refuses while it is being read
                 file.unlink()
 

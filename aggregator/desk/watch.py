@@ -27,6 +27,11 @@ NOT_APPLIED = (
 )
 
 
+def needing_restart(first: Settings, now: Settings) -> list[str]:
+    others = (name for name in Settings.__struct_fields__ if name not in LIVE)
+    return [name for name in others if getattr(now, name) != getattr(first, name)]
+
+
 class _Version(NamedTuple):
     inode: int
     size: int
@@ -91,8 +96,7 @@ class SettingsWatch:
         changed = [name for name in LIVE if getattr(settings, name) != getattr(self.good, name)]
         if changed or self.mistake:
             logger().info("settings.applied", changed=changed)
-        others = (name for name in Settings.__struct_fields__ if name not in LIVE)
-        if waiting := [it for it in others if getattr(settings, it) != getattr(self._first, it)]:
+        if waiting := needing_restart(self._first, settings):
             logger().warning("settings.need_restart", settings=waiting)
         self.good, self.mistake = settings, ""
 

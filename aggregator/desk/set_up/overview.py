@@ -10,10 +10,9 @@ from aggregator.desk.set_up.draft import Draft, Table, id_of
 from aggregator.desk.set_up.kinds import kind_of
 from aggregator.desk.settings import Settings, parse
 from aggregator.desk.topics import topics_by_feed
+from aggregator.desk.watch import needing_restart
 from aggregator.errors import AggregatorError
 from aggregator.modules.registry import Registry
-
-_APPLIED_AT_ONCE = ("feed", "accounts", "point_values")
 
 
 def overview(
@@ -29,11 +28,7 @@ def overview(
         problem = str(error)
     return {
         "problem": problem,
-        "needs_restart": [
-            name
-            for name in Settings.__struct_fields__
-            if name not in _APPLIED_AT_ONCE and getattr(settings, name) != getattr(started, name)
-        ],
+        "needs_restart": needing_restart(started, settings),
         "sources": [_source(*it, status) for it in zip(draft.feeds, topics, strict=True)],
         "has_data": bool(status and status.topics),
         "accounts": accounts.listed(draft, held),
