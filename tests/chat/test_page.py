@@ -183,7 +183,7 @@ def test_setting_up_from_nothing_in_a_narrow_arabic_panel(no_keys, page, engine,
     (tmp_path / "settings.json").unlink()
     page.set_viewport_size({"width": 340, "height": 640})
     page.reload()
-    expect(page.locator("#no-engine")).to_contain_text("ANTHROPIC_API_KEY")
+    expect(page.locator("#no-engine")).to_contain_text("Anthropic")
     page.locator("#no-engine").get_by_role("button").press("Enter")
     page.get_by_label("Engine").select_option("ollama")
     expect(page.get_by_label("Context window")).to_have_attribute("placeholder", "Automatic")
