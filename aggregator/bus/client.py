@@ -180,7 +180,7 @@ class BaseClient:
     def _no_answer(self) -> Unavailable:
         return Unavailable(
             f"No answer from the aggregator at {self._address} within {self._timeout_s:g} s."
-            " Start it with `aggregator serve`, or check the address."
+            " Start it with `aggregator start` or `aggregator serve`, or check the address."
         )
 
     def _finish(self, connection: RequestConnection, frame: bytes) -> Reply[Raw]:
