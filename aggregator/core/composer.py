@@ -234,11 +234,11 @@ class Composer:
             concerns.append(attention.unavailable(module))
         expires = min(out.expiries)
         section = _Section(group.version, others, out.readings, now.wall, expires, [], concerns)
-        self._keep(group, "attention", out)
+        self._keep(group, out)
         return section
 
-    def _keep(self, group: ModuleTopics, keeper: str, out: Writer) -> None:
-        for name, amend in out.kept.items():
+    def _keep(self, group: ModuleTopics, out: Writer) -> None:
+        for (name, keeper), amend in out.kept.items():
             self._store.keep(group.topics[name], keeper, amend)
 
     def _writer(self, kind: type[Writer], now: Clock) -> tuple[Writer, dict[ModuleTopics, int]]:
@@ -271,7 +271,7 @@ class Composer:
         if lines:
             lines = _join_strings([f"## {module.heading}", *lines])
         section = _Section(group.version, others, out.readings, now.wall, min(out.expiries), lines)
-        self._keep(group, "section", out)
+        self._keep(group, out)
         return section
 
     def _data_of(self, group: ModuleTopics, now: Clock) -> Topics:

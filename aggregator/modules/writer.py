@@ -128,7 +128,7 @@ class Writer(View):
         super().__init__(zone, clock)
         self.is_brief = is_brief  # leave out the extras, but no position, order or warning
         self.readings: list[Reading] = []
-        self.kept: dict[str, Callable[[Any], Any]] = {}  # by topic
+        self.kept: dict[tuple[str, str], Callable[[Any], Any]] = {}  # by topic and name
         self._held = held
         # The writers of one snapshot share this. See `once`.
         self.worked_out: dict[object, tuple[Any, list[Reading], list[float]]] = {}
@@ -166,9 +166,12 @@ class Writer(View):
         """A writer for one of a list. See `Item`."""
         return self
 
-    def keep(self, entry: Entry[S], amend: Callable[[S], S]) -> None:
-        """For what must stay said: the topic's state, and each later one, goes through `amend`."""
-        self.kept[entry.topic] = amend
+    def keep(self, entry: Entry[S], name: str, amend: Callable[[S], S]) -> None:
+        """For what must stay said: the topic's state, and each later one, goes through `amend`.
+
+        It replaces what was kept under that name.
+        """
+        self.kept[entry.topic, name] = amend
 
     def read(self, state_type: type[S], work: Callable[..., T], *args: object) -> T:
         """`work(entries, *args)` for another module's topics.

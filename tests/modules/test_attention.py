@@ -403,6 +403,42 @@ def test_an_account_that_is_not_fresh():
     assert kinds(replace(SAFE, pnl_as_of=ago(1))) == []
 
 
+UNSTATED = replace(FLAT, positions=None, orders=None)
+
+
+@pytest.mark.parametrize("before", [SAFE, NAKED, replace(SAFE, orders=None)])
+def test_a_position_that_becomes_unknown_is_told_until_it_is_known(before):
+    rig = Rig()
+    send(rig, "account/A", before)
+    held(rig)
+    for balance in (50_000, 50_100):
+        send(rig, "account/A", replace(UNSTATED, balance=balance))
+        said = rig.ask(op="snapshot", detail="brief")["snapshot"]
+        [item] = said["attention"]
+        assert item["text"] == "A: Its positions are now unknown. It last showed Long 2 ESH6."
+        assert item["text"] in said["markdown"]
+    for account in (FLAT, UNSTATED):
+        send(rig, "account/A", account)
+        assert held(rig) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (UNSTATED, UNSTATED),
+        (SAFE, replace(UNSTATED, name="Another")),
+        (replace(SAFE, simulated=True), replace(UNSTATED, simulated=True)),
+        (replace(SAFE, simulated=True), UNSTATED),
+    ],
+)
+def test_unknown_positions_alone_are_no_alarm(before, after):
+    rig = Rig()
+    send(rig, "account/B", replace(FLAT, name="B"))
+    for account in (before, after):
+        send(rig, "account/A", account)
+        assert held(rig) == []
+
+
 @pytest.mark.parametrize(
     ("symbol", "utc", "is_open"),
     [

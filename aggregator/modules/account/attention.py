@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import takewhile
+
+from msgspec import structs
 
 from aggregator.markets.contracts import contract
 from aggregator.markets.hours import DAY, next_cme_open
@@ -51,6 +54,7 @@ def attention(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Concer
                     order=it.order,
                 )  # fmt: skip
             yield from _before_releases(entry, now, releases, its)
+            yield from _lost_positions(entry, its)
         if group and (odd := group.out_of_step):
             text = f"OUT OF STEP with {_name(odd.other)}, which it copied: {odd.how}."
             yield Concern(kinds.OUT_OF_STEP, entry, text, name=name, line=first)
@@ -226,6 +230,24 @@ def _sources(
         yield Concern(
             kinds.SOURCE_NOT_FRESH, entry, text, about=source, name=_name(entry), line=source
         )
+
+
+def _lost_positions(entry: Entry[Account], out: Writer) -> Iterator[Concern]:
+    """Every other item of a position ends when it becomes unknown, as if it had been closed."""
+    account = entry.state
+    if account.positions is not None:
+        out.keep(entry, "positions", partial(_with_last_positions, account))
+    elif held := [_held(it) for it in account.last_positions or () if _is_trading(it, out)]:
+        text = f"Its positions are now unknown. It last showed {first_names(held, 3)}."
+        yield Concern(kinds.SOURCE_NOT_FRESH, entry, text, about="positions", name=_name(entry))
+
+
+def _with_last_positions(last: Account, account: Account) -> Account:
+    is_same = (account.name, account.simulated) == (last.name, last.simulated)
+    if account.positions is not None or not is_same:
+        return account
+    held = tuple(it for it in last.positions or () if it.quantity)
+    return structs.replace(account, last_positions=held or None)
 
 
 def _lacking(account: Account, now: Standing, each: Exposure) -> dict[str, str]:

@@ -75,7 +75,7 @@ def leftovers(entry: Entry[Account], now: Standing, out: Writer) -> Iterator[Lef
         else:
             was_exit[_key(order)] = False
     held = tuple(each.position.symbol for each in now.exposures)
-    out.keep(entry, _Seen(account.name, was_exit, held, _last_closed(account)).onto)
+    out.keep(entry, "orders", _Seen(account.name, was_exit, held, _last_closed(account)).onto)
 
 
 def _key(order: Order) -> _Key:

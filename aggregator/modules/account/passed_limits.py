@@ -54,4 +54,4 @@ def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> Non
     if (loss_at or floor_at) and (loss_at, floor_at) != kept:
         limit, floor = account.daily_loss_limit, account.drawdown_floor
         passed = _Passed(account.name, account.trading_day, limit, loss_at, floor, floor_at)
-        out.keep(entry, passed.onto)
+        out.keep(entry, "limits", passed.onto)

@@ -90,7 +90,8 @@ class Account(State, frozen=True, kw_only=True):
       settings of those names.
     - With `drawdown_trails`, a dated floor is where trailing starts. The aggregator then replaces
       `drawdown_floor`, and fills in `floor_at_open` and, if the floor may be higher,
-      `floor_at_least`. It also fills in `loss_limit_passed_at` and `floor_passed_at`.
+      `floor_at_least`. It also fills in `loss_limit_passed_at`, `floor_passed_at` and
+      `last_positions`.
     """
 
     name: str | None = None
@@ -123,6 +124,7 @@ class Account(State, frozen=True, kw_only=True):
     # When each was first seen passed on this trading day. The aggregator keeps these.
     loss_limit_passed_at: Time | None = None
     floor_passed_at: Time | None = None
+    last_positions: tuple[Position, ...] | None = None  # kept likewise, while they are unknown
 
     def __post_init__(self) -> None:
-        freeze(self, "positions", "orders", "trades", "carried", "day_lows")
+        freeze(self, "positions", "orders", "trades", "carried", "day_lows", "last_positions")
