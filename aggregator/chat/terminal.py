@@ -28,7 +28,11 @@ REMIND_S = 15
 RECENT_S = 30  # an answer from an older snapshot gives its time
 STORE_PATIENCE_S = 30
 
-_NO_TOOLS = {"refused": "the engine refused them", "no_room": "the window had no room for them"}
+_NO_TOOLS = {
+    "off": "the chat page's settings or --no-tools turned them off",
+    "refused": "the engine refused them",
+    "no_room": "the window had no room for them",
+}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model must not drive the terminal
 
 
@@ -101,7 +105,7 @@ def _caveats(context: Context, ended_at: datetime | None) -> list[str]:
             )
     if context.brief:
         notes.append("the brief snapshot was used, since the full one did not fit")
-    if context.tools in _NO_TOOLS:
+    if context.tools in _NO_TOOLS and not context.unavailable:
         notes.append(f"no lookups, since {_NO_TOOLS[context.tools]}")
     if context.dropped_turns:
         notes.append(f"earlier turns left out: {context.dropped_turns}")

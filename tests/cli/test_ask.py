@@ -84,6 +84,14 @@ def test_the_brief_snapshot_and_the_lack_of_room_are_told(served, engine, tmp_pa
     assert "no lookups, since the window had no room" in done.stderr
 
 
+def test_lookups_that_the_page_saved_off_are_told(served, engine, tmp_path):
+    engine.tools = True
+    assert "no lookups" not in served.run("ask", "Spot?").stderr
+    save_settings(tmp_path, ChatSettings(engine="ollama", base_url=engine.url, no_tools=True))
+    assert "no lookups, since the chat page's settings" in served.run("ask", "Spot?").stderr
+    assert "tools" not in engine.asked[-1]
+
+
 def test_an_oversized_question_says_what_to_raise_and_can_be_retried(engine, tmp_path):
     done = run("ask", "why " * 2000, "--thread", "t", "--context-window", 2048)
     assert (done.returncode, engine.asked) == (1, [])
