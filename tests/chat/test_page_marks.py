@@ -35,11 +35,11 @@ def test_each_verdict_has_its_own_look_and_says_why(page, engine):
     marks = finished(page).locator(".mark")
     expect(marks).to_have_text(["5,321.40", "5,400", "5,347.75", "5,250", "5,777.25"])
     reasons = [
-        "Agrees with the snapshotSpot (SPX): 5,321.40",
-        "The snapshot says otherwisePut wall (SPX): 5,250.00",
-        "In the snapshot, but not liveSession high (ES): 5,347.75stale",
+        "Agrees with the dataSpot (SPX): 5,321.40",
+        "The data says otherwisePut wall (SPX): 5,250.00",
+        "In the data, but not liveSession high (ES): 5,347.75stale",
         "Not confirmed: only the number is in the snapshotPut wall (SPX): 5,250.00",
-        "Not in the snapshot",
+        "Not in the data",
     ]
     for mark, reason in zip(marks.all(), reasons, strict=True):
         explained(mark).to_have_text(reason)
@@ -68,8 +68,8 @@ def test_a_drawing_gets_the_verdicts_of_text(page, engine):
     explained(drawing.locator("svg .contradicted")).to_contain_text("Put wall (SPX): 5,250.00")
     expect(drawing.locator("small")).to_have_text(
         [
-            "Not what the snapshot says: Put wall 5,400",
-            "In the snapshot, but not live: ES session high 5,347.75",
+            "Not what the data says: Put wall 5,400",
+            "In the data, but not live: ES session high 5,347.75",
         ]
     )
 
