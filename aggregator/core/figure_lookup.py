@@ -13,7 +13,7 @@ from aggregator import text
 from aggregator.errors import BadArgument, Rejected
 from aggregator.markets.hours import DAY, Span, trading_day
 from aggregator.markets.moments import day_begins
-from aggregator.modules.basis import Basis
+from aggregator.modules.basis import Basis, combined
 from aggregator.modules.facts import Written
 from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.lookup import Desk, Lookup, Source
@@ -195,7 +195,7 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
         gaps = [" to ".join(out.time(it, seconds=True) for it in gap) for gap in series.gaps]
         yield f"No record, so not known: {first_names(gaps, MAX_GAPS)}."
 
-    def told(sample: Sample, its: Figure = figure, **subject: Any) -> str:
+    def told(sample: Sample) -> str:
         when = out.time(sample.at, seconds=series.step_s < 60 or bool(sample.at.second))
         if sample.basis is None:
             return f"{when}: not known"
@@ -204,7 +204,7 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
             writer = writer.about(symbol=series.symbol, account=series.account)
         else:
             writer = writer.about(title=sample.about)
-        writer.about(end=sample.at, **subject).record(its, sample.value)
+        writer.about(end=sample.at).record(figure, sample.value)
         words = f"approx. {sample.shown}" if sample.basis.is_approximate else sample.shown
         if not _are_alike(known):
             words += f" ({text.plain(sample.about)})"
@@ -220,6 +220,7 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
             yield f"That last value rests on data of {out.time(basis.as_of)}."
         yield f"Change from first to last: {series.moved}."
         yield f"Highest sample, {told(highest)}. Lowest sample, {told(lowest)}."
+        _record_range(series, values, combined(*(it.basis for it in known)), out)
     elif known:
         yield "These values are not all of the same thing, so no change is worked out."
     yield "The samples that differ from the one before:"
@@ -229,6 +230,24 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
         if state != before:
             yield f"- {told(sample)}"
         before = state
+
+
+def _record_range(series: Series, values: list[float], basis: Basis | None, out: Writer) -> None:
+    """Samples miss what lies between them, so these are never live, and are named loosely."""
+    assert basis is not None
+    out = out.of(Source(series.topic, basis, ""), has_ended=True).about(
+        symbol=series.symbol, account=series.account, start=series.start, end=series.end
+    )
+    unit, change = series.unit, text.difference(values[-1], values[0])
+    for word, label, its_unit, value in (
+        ("high", "highest sample", unit, max(values)),
+        ("low", "lowest sample", unit, min(values)),
+        ("move", "change", "points" if unit == "price" else unit, change),
+    ):
+        traits = Trait.ENDS_WITH_SESSION | (Trait.SIGN_MATTERS if word == "move" else Trait.NONE)
+        names = ",".join(f"{it} {word}" for it in (series.names or series.label).split(","))
+        name, label = f"{series.id}/{word}", f"{series.label}, {label}"
+        out.record(Figure(name, label, its_unit, traits, loosely=names), value)
 
 
 def _are_alike(samples: Sequence[Sample]) -> bool:

@@ -5,7 +5,7 @@ from datetime import UTC
 import pytest
 
 from aggregator import AggregatorError, check_figures, text
-from aggregator.modules import Gex
+from aggregator.modules import Account, Chart, Gex
 from tests.figures.test_meaning import holds
 from tests.journal.desk import Desk
 from tests.lookups.test_strikes import AT, chain, hold, values
@@ -70,6 +70,30 @@ def test_the_value_that_a_figure_moved_from_is_not_contradicted(desk):
         "SPX zero gamma crept from 4,980 to 4,995.", desk.live(), lookups=lookups
     )
     assert first.verdict == "unlabelled"
+
+
+def test_a_figures_sampled_extremes_and_change_are_facts_but_never_live(desk):
+    for level, price, pnl in (4980, 5010, 100), (5012, 5031, 0), (4971, 5002, 0), (4995, 5020, -75):
+        desk.send("gex", Gex(symbol="SPX", spot=5001, zero_gamma=level))
+        desk.send(
+            "chart", Chart(symbol="ES", last_price=price, session_high=5040, session_low=4990)
+        )
+        desk.send("account", Account(currency="USD", day_pnl=pnl))
+        desk.wait(60)
+    desk.settle()
+    names = "zero gamma", "last price", "day_pnl"
+    lookups = [desk.lookup("figure", id=it, start="10:00") for it in names]
+    for labelled in (
+        "Since 10:00, zero gamma rose ⟦old|15⟧ points.",
+        "Since 10:00, zero gamma fell ⟦contradicted|15⟧ points.",
+        "Zero gamma ranged from ⟦old|4,971⟧ to ⟦old|5,012⟧.",
+        "Since 10:00, the zero gamma high was ⟦unlabelled|4,971⟧.",
+        "Zero gamma's high was ⟦unlabelled|5,012⟧ and its low was ⟦unlabelled|4,971⟧.",
+        "The ES high was ⟦confirmed|5,040⟧. The ES session high is ⟦contradicted|5,031⟧.",
+        "Since 10:00 the ES high was ⟦old|5,031⟧.",
+        "You are down ⟦unlabelled|$175⟧ since 10:00.",
+    ):
+        holds(labelled, desk.live(), lookups=lookups)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def desk(tmp_path):
 
 
 def values(result):
-    return {it.subject.end: it.fact.value for it in result.written()}
+    return {it.subject.end: it.fact.value for it in result.written() if not it.subject.start}
 
 
 def test_each_sample_is_what_was_held_at_its_moment(desk):
