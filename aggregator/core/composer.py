@@ -17,7 +17,6 @@ from aggregator.core.store import Report, Store
 from aggregator.core.topic import ModuleTopics, Topic
 from aggregator.core.updates import split_topic
 from aggregator.core.wire import AttentionItem, Detail, SnapshotData, TopicData
-from aggregator.modules.basis import Basis
 from aggregator.modules.writer import Entry, Line, Reading, UncutWriter, Writer
 
 Topics = dict[str, TopicData[Raw]]
@@ -319,10 +318,7 @@ class Composer:
         def age(now: Clock) -> str:
             return text.duration(self._data[group][name].age_s) + warnings(now)
 
-        basis = Basis(held.as_of, trust.verdict, held.state.simulated)
-        return Entry(
-            topic.name, topic.key, held.state, basis, data.stale, data.shared, freshness, age
-        )
+        return topic.entry(held.state, data, freshness, age)
 
 
 def _join_strings(lines: list[Line]) -> list[Line]:

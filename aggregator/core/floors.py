@@ -9,14 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aggregator.clock import Clock
-from aggregator.core.condition import condition
 from aggregator.core.store import Report, Store
 from aggregator.core.topic import Topic
 from aggregator.markets.hours import trading_day
 from aggregator.modules.account.floor import Trail, is_followed, resumed
 from aggregator.modules.account.floor_watch import WATCHES, Watch
 from aggregator.modules.account.state import Account
-from aggregator.modules.basis import Basis
 from aggregator.modules.writer import Entry
 
 
@@ -99,7 +97,8 @@ class Floors:
             it.watch = WATCHES[trail.rule](trail)
         trail.turn_to(today)
         try:
-            doubt = it.watch.look(_entry(topic, account, now), now, lambda _: self._charts_at(now))
+            entry = topic.entry(account, topic.data(now))
+            doubt = it.watch.look(entry, now, lambda _: self._charts_at(now))
         except Exception as error:  # one account's fault must not cost the other updates
             self._report("error", "floor.failed", topic=topic.name, error=type(error).__name__)
             trail.miss(doubt := "gap")
@@ -111,14 +110,8 @@ class Floors:
     def _charts_at(self, now: Clock) -> list[Entry[Any]]:
         if self._chart_entries is None:
             self._chart_entries = [
-                _entry(topic, topic.update.state, now)
+                topic.entry(topic.update.state, topic.data(now))
                 for topic in self._charts.topics.values()
                 if topic.update is not None
             ]
         return self._chart_entries
-
-
-def _entry(topic: Topic, state: Any, now: Clock) -> Entry[Any]:
-    data = topic.data(now)
-    basis = Basis(data.as_of, condition(data, topic.problem).verdict, state.simulated)
-    return Entry(topic.name, topic.key, state, basis)

@@ -8,11 +8,13 @@ from typing import Any, Protocol
 from msgspec import Raw, json, structs
 
 from aggregator.clock import Clock
+from aggregator.core.condition import condition
 from aggregator.core.limits import MISSED_HEARTBEATS
 from aggregator.core.updates import Refusal, decoder
 from aggregator.core.wire import Problem, PublisherStatus, TopicData, Update
+from aggregator.modules.basis import Basis
 from aggregator.modules.module import Module
-from aggregator.modules.writer import Entry
+from aggregator.modules.writer import Entry, Live
 
 
 @dataclass(slots=True, eq=False)
@@ -159,3 +161,10 @@ class Topic:
         stale, publisher = age_s > held.stale_after_s, holder.status(now)
         age_s, shared = age_s * 1000 // 1 / 1000, self.update is not None and self.update.shared
         return TopicData(held.as_of, age_s, stale, publisher, self.rejection, held.encoded, shared)
+
+    def entry(
+        self, state: Any, data: TopicData[Raw], freshness: Live = str, age: Live = str
+    ) -> Entry[Any]:
+        """A state of this topic, as a module reads it."""
+        basis = Basis(data.as_of, condition(data, self.problem).verdict, state.simulated)
+        return Entry(self.name, self.key, state, basis, data.stale, data.shared, freshness, age)

@@ -1,5 +1,6 @@
 """One moment's record: taken from the live store, and handed to a core of its own to be read."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,9 +14,7 @@ from aggregator.core.store import Store
 from aggregator.core.topic import Held, Topic, TopicPublisher
 from aggregator.core.wire import Problem, PublisherStatus, Update
 from aggregator.journal.pages import Kept
-from aggregator.modules.basis import Basis
 from aggregator.modules.section import MAX_KEYS_NAMED
-from aggregator.modules.writer import Entry
 
 # A record's named parts: each topic's state under the topic's name, and these.
 Parts = dict[str, bytes]
@@ -91,12 +90,10 @@ def with_pages(store: Store, now: Clock) -> list[Kept]:
     for group in store.groups.values():
         for topic in group.topics.values() if group.module.keeps else ():
             if topic.update is not None and not store.is_left_behind(topic):
-                held, data = topic.held()[0], topic.data(now)
+                entry = topic.entry(topic.held()[0].state, topic.data(now))
                 # The settings mark a practice account, and not its table.
-                parent = store.parent_of(topic) or topic
-                simulated = held.state.simulated or parent.held()[0].state.simulated
-                basis = Basis(held.as_of, condition(data, topic.problem).verdict, simulated)
-                entry = Entry(topic.name, topic.key, held.state, basis, data.stale, data.shared)
+                if (parent := store.parent_of(topic)) and parent.held()[0].state.simulated:
+                    entry = replace(entry, basis=entry.basis._replace(simulated=True))
                 kept.append((group.module, entry))
     return kept
 
