@@ -10,12 +10,13 @@ if TYPE_CHECKING:
     from aggregator.bus.server import Aggregator
     from aggregator.core.assembly import render
     from aggregator.core.changes import changes
-    from aggregator.core.lookups import LookupResult
+    from aggregator.core.lookups import LookupResult, lookups_of
     from aggregator.core.snapshot import Snapshot, TopicSnapshot
     from aggregator.core.wire import Receipt
     from aggregator.errors import AggregatorError, InvalidState, Rejected, Unavailable
     from aggregator.figures import check_figures
     from aggregator.modules import Fact, Module, State
+    from aggregator.modules.registry import Registry
 
 __all__ = [
     "Aggregator",
@@ -27,6 +28,7 @@ __all__ = [
     "Module",
     "Publisher",
     "Receipt",
+    "Registry",
     "Rejected",
     "Snapshot",
     "SnapshotClient",
@@ -35,6 +37,7 @@ __all__ = [
     "Unavailable",
     "changes",
     "check_figures",
+    "lookups_of",
     "render",
 ]
 
@@ -49,6 +52,7 @@ _HOMES = {
     "Module": "modules",
     "Publisher": "bus.publisher",
     "Receipt": "core.wire",
+    "Registry": "modules.registry",
     "Rejected": "errors",
     "Snapshot": "core.snapshot",
     "SnapshotClient": "bus.client",
@@ -57,6 +61,7 @@ _HOMES = {
     "Unavailable": "errors",
     "changes": "core.changes",
     "check_figures": "figures",
+    "lookups_of": "core.lookups",
     "render": "core.assembly",
 }
 

@@ -6,7 +6,7 @@ from aggregator.modules.calendar import Calendar, Event
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.facts import Fact
 from aggregator.modules.fields import State
-from aggregator.modules.figure import Figure, Life, Listed, Rank, Trait
+from aggregator.modules.figure import Figure, Listed, Rank, Trait
 from aggregator.modules.flow import Flow, Trade, UnderlyingFlow
 from aggregator.modules.gex import Gex
 from aggregator.modules.lookup import Desk, Lookup, Source
@@ -39,7 +39,6 @@ __all__ = [
     "Headline",
     "ImpliedMove",
     "Kind",
-    "Life",
     "Listed",
     "Lookup",
     "Module",

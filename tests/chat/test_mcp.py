@@ -8,9 +8,8 @@ from importlib import resources
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from aggregator.core.lookups import lookups_of
+from aggregator import Registry, lookups_of
 from aggregator.modules import Account, Chart, Gex
-from aggregator.modules.registry import Registry
 from tests.desks import desk
 from tests.support import COMMAND, PATIENCE_S, Served, run
 
