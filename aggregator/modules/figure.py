@@ -68,7 +68,6 @@ class Figure:
     places: int | None = None  # its format rounds to these, so a difference of two must too
     has_seconds: bool = False  # for a time
     measured_from: "Figure | None" = None  # the level, for a distance
-    sum_of: "Figure | None" = None  # the same figure of several topics
     sums_over: str = ""  # the id of what it adds up: it is not subtracted when those differ
 
     def __post_init__(self) -> None:

@@ -45,7 +45,6 @@ def _sum(part: Figure) -> Figure:
         names=part.names,
         loosely=part.loosely,
         format=part.format,
-        sum_of=part,
     )
 
 
