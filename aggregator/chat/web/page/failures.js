@@ -9,6 +9,7 @@ const words = await (await fetch("failures.json")).json();
 const CONTROLS = {
   engine: "engine",
   base_url: "address",
+  key: "apiKey",
   model: "model",
   context_window: "window",
   reply_tokens: "replyTokens",
@@ -26,12 +27,12 @@ export class Failure extends Error {
     const parts = [kind, `widen ${fields.widen}`, fields.raise_setting && "raise_setting",
       fields.most && "number_range", fields.retry_after_s && "retry_after"];
     const template = own[kind] ? parts.map((part) => own[part]).filter(Boolean).join(" ") : "";
-    const values = { ...fields };
+    const values = { command: localStorage.command ?? "aggregator chat", ...fields };
     for (const name of ["prompt", "reply", "window", "limit", "limit_mb", "most"]) values[name] &&= count(values[name]);
     if (fields.seconds) values.seconds = duration(fields.seconds);
     if (fields.retry_after_s) values.pause = duration(Math.ceil(fields.retry_after_s));
     if (fields.waiting) values.waiting = t(`wait ${fields.waiting}`, fields);
-    if (fields.field) values.field = label(fields.field);
+    if (fields.field in CONTROLS) values.field = label(fields.field);
     for (const control in CONTROLS) values[`_${control}`] = label(control);
     super(template ? fill(template, values) : error);
     this.kind = kind;
