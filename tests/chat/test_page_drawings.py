@@ -117,7 +117,7 @@ def test_numbers_have_the_separators_of_the_answers_language(panel):
         assert drawings[-1][-1].startswith(large)
         expect(panel.answer.locator("small").first).to_contain_text(digits)
     panel.speak("fr")  # the answer's own words stay English
-    expect(panel.answer.locator("small").first).to_contain_text("instantané")
+    expect(panel.answer.locator("small").first).to_contain_text("données")
     assert words(panel.answer.locator(".drawing").first) == ["25,410.75"]
 
 

@@ -38,7 +38,7 @@ def test_each_verdict_has_its_own_look_and_says_why(page, engine):
         "Agrees with the dataSpot (SPX): 5,321.40",
         "The data says otherwisePut wall (SPX): 5,250.00",
         "In the data, but not liveSession high (ES): 5,347.75stale",
-        "Not confirmed: only the number is in the snapshotPut wall (SPX): 5,250.00",
+        "Not confirmed: only the number is in the dataPut wall (SPX): 5,250.00",
         "Not in the data",
     ]
     for mark, reason in zip(marks.all(), reasons, strict=True):
