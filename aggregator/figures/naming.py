@@ -72,12 +72,36 @@ def named(tokens: Sentence, header: Phrase | None, topic: Words) -> Iterator[Nam
         distance = list(_distance(tokens, at, left, right, row, earlier or (topic - LIMITS)))
         is_measured = right.stop in COMPARISONS or (right.stop == "toward" and not things(own))
         names = distance + names if is_measured or "room" in own else names + distance
+        if room := _room(tokens, lefts, at):
+            # Where that room is unknown, neither its limit nor another room stands in for it.
+            names = [it for it in names if "room" in it.words and it.words & LIMITS]
+            names += [Name(own | room | row)]
         if things(own | row) <= {"close"}:
             is_firm = bool("exit" in earlier or (number.sign and (left.subjects or settings(own))))
             names = _implied(number, beside.text, (own | row) - {"close"}, is_firm, names)
         yield at, left, right, names
         if things(own) - PRICE or (content(own) and not things(earlier)):
             earlier = own
+
+
+def _room(tokens: Sentence, lefts: dict[int, Phrase], at: int) -> Words:
+    """Its name, if the figure is the room to a limit, as in "room to the floor of 9"."""
+    left = outer = lefts[at]
+    right = after(tokens, at)
+    if "room" in right.words and tokens[at + 1].text == "of":
+        target = after(tokens, right.edge, 1) if right.stop == "toward" else left
+        return _room_to(target)
+    if left.stop == "toward":
+        outer = before(tokens, left.edge)
+    # In "7 of room to the floor of 9", or "room to the floor of 9 is 7", it is the limit.
+    is_taken = outer.stop == "number" and not things(lefts[outer.edge].words) - {"room"}
+    is_taken |= right.stop == "number" and not things(right.words)
+    return _room_to(left) if "room" in outer.words and not is_taken else NOTHING
+
+
+def _room_to(phrase: Phrase) -> Words:
+    limit = phrase.words & LIMITS
+    return limit | {"room"} if limit else NOTHING
 
 
 def _implied(number: Number, word: str, own: Words, firm: bool, names: list[Name]) -> list[Name]:

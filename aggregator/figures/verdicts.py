@@ -102,6 +102,7 @@ class Judge:
             is_an_index and claim.path and "symbol" not in claim.subjects,  # drawn among a future's
             known.level and claim.is_change and number.size in self._moved,  # a change, no distance
             is_rounded and number.size in (it.size for it in self._holders(claim)),  # another's
+            "allowance" in known.words - meaning.name.words,  # "drawdown" may be the floor or room
         )
         return None if any(doubts) else known
 

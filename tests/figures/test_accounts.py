@@ -76,3 +76,33 @@ def test_an_excursion_that_is_a_bound(tmp_path, opened, pnl, points, is_contradi
         snapshot, lookups = trading.live(), [trading.lookup("trades")]
     found = verdict(f"The trade went {points} points in your favour.", snapshot, lookups=lookups)
     assert (found == "contradicted") == is_contradicted
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "APEX-1 has a day P&L of +200.80 and room to the floor of {}.",
+        "APEX-1 has a day P&L of +200.80 with room to the floor of {}.",
+        "Room to the drawdown floor: {}",
+        "Your floor room is {}.",
+        "Your drawdown buffer is {}.",
+        "To the floor you have {} of room.",
+        "You have {} of room to the floor.",
+        "| Account | Room to floor |\n|-|-|\n| APEX-1 | {} |",
+    ],
+)
+@pytest.mark.parametrize("other", ["2,000.00", "$48,996.60", "$700.80"])
+def test_no_other_figure_confirms_a_room_that_is_unknown(claim, other):
+    """They are the allowance, the floor, and the room to the loss limit."""
+    limits = {"daily_loss_limit": 500, "drawdown_floor": 48_996.6, "drawdown": 2_000}
+    snapshot = render([Account(name="APEX-1", day_pnl=200.8, positions=[], **limits)], AT)
+    assert verdict(claim.format(other), snapshot) == "unlabelled"
+
+
+def test_a_limit_is_still_named_beside_its_room():
+    holds(
+        "You have ⟦confirmed|$3,500⟧ of room to the floor of ⟦confirmed|$47,500⟧.\n\n"
+        "Your room to the floor of ⟦confirmed|$47,500⟧ is ⟦unlabelled|$3,500⟧.\n\n"
+        "You have room to the floor of ⟦confirmed|$3,500⟧.",
+        render([Account(balance=51_000, positions=[], drawdown_floor=47_500)], AT),
+    )
