@@ -37,7 +37,7 @@ WAITS = {
 }
 
 _WORDS = {
-    "server_down": "The chat server is stopping.",
+    "server_down": "The program behind this page is stopping.",
     # The question
     "empty_question": "The question is empty.",
     "question_too_long": "A question holds at most {limit:,} characters.",

@@ -17,6 +17,7 @@ from aggregator.chat.web.desk.accounts import accounts_view
 from aggregator.chat.web.desk.lookups import Answer, Lookups
 from aggregator.chat.web.desk.market import chart_view, events_view
 from aggregator.chat.web.desk.reading import Reading
+from aggregator.chat.web.desk.trades import _day
 from aggregator.demo import chart as demo_chart
 from aggregator.demo import market as demo
 from aggregator.modules import Chart
@@ -24,6 +25,7 @@ from aggregator.modules.account import kinds as account_kinds
 from aggregator.modules.attention import Kind
 from aggregator.modules.bars.held import BarsFound
 from tests.desks import desk
+from tests.lookups import trading
 from tests.support import COMMAND, Process, eventually
 
 APEX, MFFU = "account/APEX-1111-01", "account/MFFU-50K-77"
@@ -163,3 +165,11 @@ def test_every_kind_of_attention_has_its_words():
     kinds = [it for it in vars(account_kinds).values() if isinstance(it, Kind)]
     assert kinds
     assert {f"kind {it.name}" for it in kinds} <= words.keys()
+
+
+def test_the_review_says_when_it_counts_more_than_the_source_states(tmp_path):
+    with trading.Trading(tmp_path / "journal") as rig:
+        for clock in ("10:00", "11:07"):  # the source begins again
+            rig.show(trading.account(trading.trip(clock, 200)))
+        day = _day(trading.found_in(rig.trades()))
+    assert (day["totals"]["pnl"], day["unstated"]) == (400, {"count": 1, "pnl": 200})

@@ -212,3 +212,19 @@ def test_notifications_are_off_at_first_and_then_told_once_with_no_amount(desk, 
     publish(replace(FUNDED, max_contracts=0.5, day_pnl=-2000), key="funded")
     wait_until(lambda: second.evaluate("told"))
     assert set(second.evaluate("told")) == {"Attention: A loss limit or floor is reached."}
+
+
+def test_the_review_names_its_zone_and_what_the_source_does_not_state(desk, publish):
+    def with_mismatches(route):
+        view = route.fetch().json()
+        mismatches = {"unstated": {"count": 2, "pnl": 196.6}, "withdrawn": {"count": 1, "pnl": -5}}
+        route.fulfill(json=view | {"review": view["review"] | mismatches})
+
+    desk.route(re.compile(r"/api/desk(\?|$)"), with_mismatches)
+    now = datetime.now(UTC)
+    trades = [RoundTrip(symbol="ES", quantity=1, closed_at=now, pnl=50)]
+    publish(replace(FUNDED, trading_day=trading_day(now), trades=trades), key="funded")
+    review = desk.locator("#review")
+    expect(review).to_contain_text(re.compile(r"last stated \+196\.60.*figure: 2.*worth −5\.00"))
+    expect(review.locator("th").first).to_have_text(re.compile(r"\((E[SD]T|UTC)\)$"))
+    desk.unroute_all(behavior="ignoreErrors")

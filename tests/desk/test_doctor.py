@@ -247,7 +247,7 @@ def test_no_login_is_tried_and_no_address_is_fetched(home):
 
 
 @contextmanager
-def ninjatrader(folder, *ahead_s):
+def ninjatrader(folder, *ahead_s, **fields):
     """Beats as the indicator does, after a trade for each of `ahead_s`."""
     folder.mkdir(parents=True)
     exporter, stopped = Run(folder), threading.Event()
@@ -255,7 +255,7 @@ def ninjatrader(folder, *ahead_s):
 
     def beat():
         while not stopped.wait(0.2):
-            exporter.beat(accounts=[account(NAME, cash=98765)])
+            exporter.beat(accounts=[account(NAME, cash=98765, **fields)])
 
     (thread := threading.Thread(target=beat)).start()
     try:
@@ -276,6 +276,19 @@ def test_ninjatrader_and_its_indicator(home):
         report = doctor(home)
     assert "It reads well" in report["Source 1"]
     assert verdicts(report, *names[1:]) == ["warning", "failed"]
+
+
+def test_an_old_indicator_that_still_runs_is_to_be_compiled(home):
+    write(home, "[[feed]]\ntype = 'ninjatrader'\naddress = 'Canary'\n")
+    (folder := home.documents / "NinjaTrader 8/bin/Custom/Indicators").mkdir(parents=True)
+    (folder / FILE_NAME).write_bytes(source())
+    with ninjatrader(home.folder / "Canary", 0, connection=None):
+        reports = [doctor(home)]
+        home.start()
+        eventually(lambda: "too old" in home.snapshot().markdown)
+        reports.append(doctor(home))
+    for report in reports:
+        assert "warning: NinjaTrader still runs an older" in report["NinjaTrader indicator"]
 
 
 def test_a_file_from_the_future_fails_the_clock(home):

@@ -66,7 +66,7 @@ def ninjatrader(local, *names):
 
     (thread := threading.Thread(target=write)).start()
     try:
-        yield
+        yield run
     finally:
         done.set()
         thread.join()
@@ -91,6 +91,7 @@ def test_from_nothing_to_an_answer_and_through_a_restart(tab, new_desk, engine, 
         expect(zone).to_be_focused()
         expect(zone).to_have_value("")
         expect(view.get_by_label("Order of dates")).to_be_hidden()
+        expect(view.locator("#trial .cause")).to_contain_text("as in America/Chicago")
         assert len(saved(new_desk)["feed"]) == 1
         zone.select_option("America/Chicago")
         press(view, "Continue")
@@ -270,6 +271,64 @@ def test_an_old_indicator_is_told_of_outside_set_up(tab, new_desk):
     press(tab, "Update the indicator")
     expect(alert).to_be_hidden()
     assert file.read_bytes() == indicator.source()
+
+
+def test_ninjatrader_is_awaited_then_asked_for_and_a_mistyped_floor_is_questioned(
+    tab, new_desk, tmp_path
+):
+    (indicators_folder(new_desk) / indicator.FILE_NAME).write_bytes(indicator.source())
+    view = opened(tab, new_desk, '[[feed]]\ntype = "ninjatrader"\n')
+    eventually(lambda: new_desk.snapshot().problems)
+    with tab.expect_response(lambda it: it.url.endswith("overview") and "MISSING" in it.text()):
+        pass
+    with tab.expect_response("**/overview"):  # so the one before it is on show
+        pass
+    expect(view.locator(".topics")).to_have_text("waiting for NinjaTrader")
+
+    with ninjatrader(tmp_path, "LIVE-1", "LIVE-2") as run:
+        expect(view.locator(".topics")).to_contain_text("Account LIVE-1 data arriving")
+        press(view, "Set limits: LIVE-1")
+        view.get_by_label("Drawdown rule").select_option("intraday")
+        view.get_by_label("Drawdown allowed").fill("2000")
+        view.get_by_label("Drawdown floor").fill("4850")
+        press(view, "Save")
+        expect(view).to_contain_text("4,850.00 is further below the balance of 50,000.00")
+        assert "accounts" not in saved(new_desk)
+        view.get_by_label("Drawdown floor").fill("50100")
+        expect(view.get_by_role("button", name="Save anyway")).to_be_hidden()
+        press(view, "Save")
+        press(view, "Save anyway")
+        expect(view.locator("#step-limits h3")).to_contain_text("done")
+        assert saved(new_desk)["accounts"]["LIVE-1"]["drawdown_floor"] == 50_100
+        expect(view.locator("#step-limits li", has_text="no limits yet")).to_contain_text("LIVE-2")
+    run.status(type="closed", at=now())
+    expect(view.locator(".indicator")).to_contain_text("Start NinjaTrader")
+    expect(view).not_to_contain_text("F5")
+
+
+def test_each_account_of_one_file_gets_its_own_opening_balance(tab, new_desk, tmp_path):
+    second = FILLS.partition("\n")[2].replace("APEX-1", "APEX-2")
+    (file := tmp_path / "Fills.csv").write_text(FILLS + second)
+    view = opened(tab, new_desk)
+    for name, balance in (("APEX-1", "50000"), ("APEX-2", "25000")):
+        press(view, "A file or address")
+        press(view, "Fills or trades")
+        view.get_by_label("File or address").fill(str(file))
+        view.get_by_text("More settings").click()
+        view.get_by_label("Time zone").select_option("America/Chicago")
+        view.get_by_label("Opening balance").fill(balance)
+        view.get_by_label("Day of that balance").fill("2026-03-13")
+        press(view, "Save")
+        expect(view.locator("#trial .cause")).to_contain_text("it is with “Account”.")
+        view.get_by_label("Account", exact=True).fill(name)
+        press(view, "Continue")
+        expect(view.locator("#step-limits")).to_contain_text(name)
+    held = new_desk.snapshot()
+    assert {it.state.name: it.state.balance for it in held.topics.values()} == {
+        "APEX-1": 50_100,
+        "APEX-2": 25_100,
+    }
+    assert not held.problems
 
 
 def test_without_ninjatraders_folder_the_indicator_is_a_download(tab, new_desk):

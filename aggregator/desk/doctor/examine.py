@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
+from aggregator.core.snapshot import entries_of
 from aggregator.core.wire import Status
 from aggregator.desk.doctor import computer, ports
 from aggregator.desk.doctor.check import Check
@@ -16,7 +17,8 @@ from aggregator.desk.doctor.sources import Source, SourceExam
 from aggregator.desk.file import desk_file
 from aggregator.desk.indicator import FILE_NAME, indicator
 from aggregator.desk.settings import Settings, VendorTable
-from aggregator.desk.topics import topics_by_feed
+from aggregator.desk.topics import topics_by_feed, without_others
+from aggregator.feeds.vendors.connector import OLD_INDICATOR
 
 AT_ONCE = 3  # sources, each of which may take a process
 
@@ -70,7 +72,8 @@ async def _examine_desk(
         advice = "Add one on the page of `aggregator start`."
         report(Check("Sources", "to do", "There is none yet.", advice))
     with _finishing("NinjaTrader indicator", report):
-        if check := _check_indicator(settings):
+        told = [it.markdown for it in sources] + (_fresh_notes(settings) if status else [])
+        if check := _check_indicator(settings, any(OLD_INDICATOR in it for it in told)):
             report(check)
     with _finishing("Clock", report):
         report(check_clock(sources, _markdown(settings) if status else ""))
@@ -82,7 +85,9 @@ async def _examine_desk(
 
 
 async def _sources(settings: Settings, status: Status | None) -> AsyncIterator[Source]:
-    topics = topics_by_feed(settings) if status else [[] for _ in settings.feed]
+    topics: list[list[str]] = [[] for _ in settings.feed]
+    if status:
+        topics = without_others(topics_by_feed(settings), status)
     turns = asyncio.Semaphore(AT_ONCE)
 
     async def one(number: int) -> Source:
@@ -101,12 +106,24 @@ def _markdown(settings: Settings) -> str:
         return quiet.snapshot().markdown
 
 
-def _check_indicator(settings: Settings) -> Check | None:
+def _fresh_notes(settings: Settings) -> list[str]:
+    """The accounts' own, since the Markdown may have no room for them."""
+    with settings.client(ports.ANSWER_S) as client, client.quietly() as quiet:
+        accounts = entries_of(quiet.snapshot(only=["account"])).get("account", [])
+    live = (it for it in accounts if it.basis.condition == "fresh" and not it.is_shared)
+    return [it.state.note or "" for it in live]
+
+
+def _check_indicator(settings: Settings, is_old_running: bool) -> Check | None:
     """None on a desk that has nothing to do with NinjaTrader."""
     name, state = "NinjaTrader indicator", indicator().state
     tables = [feed.table for feed in settings.feed if isinstance(feed, VendorTable)]
     is_used = any(table["type"] == "ninjatrader" for table in tables)
     advice = "Install it from the set-up page of `aggregator start`, and follow the steps there."
+    if state in ("current", "no_ninjatrader") and is_old_running:
+        compile_it = "In NinjaTrader, open New > NinjaScript Editor, and press F5 to compile."
+        steps = compile_it if state == "current" else advice
+        return Check(name, "warning", f"NinjaTrader still runs an older {FILE_NAME}.", steps)
     if state == "current":
         return Check(name, "ok", f"{FILE_NAME} is this release's.")
     if state == "outdated":

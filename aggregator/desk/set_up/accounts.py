@@ -13,6 +13,9 @@ from aggregator.desk.set_up.refusal import Refusal, changed_meanwhile
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.limits import AccountTable
 from aggregator.feeds.run.settings import Key
+from aggregator.modules import Account
+
+LEAST_SHARE = 0.2  # of the balance: a floor with a digit missing is below it
 
 FORM = Form(
     AccountTable,
@@ -31,6 +34,7 @@ class Entered(Struct, kw_only=True, forbid_unknown_fields=True):
     name: Key
     id: str  # of its table as the form showed it
     values: dict[str, str] = {}
+    is_sure: bool = False  # of a floor that does not fit the balance
 
 
 def listed(draft: Draft, snapshot: Snapshot | None) -> list[dict[str, Any]]:
@@ -52,13 +56,42 @@ def listed(draft: Draft, snapshot: Snapshot | None) -> list[dict[str, Any]]:
     ]
 
 
-def save(draft: Draft, entered: Entered) -> None:
+def save(draft: Draft, entered: Entered, snapshot: Snapshot | None) -> None:
     before = draft.accounts.get(entered.name, {})
     if id_of(before) != entered.id:
         raise changed_meanwhile()
     changes = FORM.changes(entered.values, before)
     try:
-        AccountTable.read(table := changed(before, changes))
+        limits = AccountTable.read(table := changed(before, changes))
     except (msgspec.ValidationError, AggregatorError) as error:
         raise Refusal("other", str(error)) from None
+    if snapshot and "drawdown_floor" in changes and not entered.is_sure:
+        for entry in entries_of(snapshot).get("account", []):
+            if entered.name in (entry.key, entry.state.name) and not entry.is_shared:
+                check_floor(limits, entry.state)
     draft.save(toml_text.with_account_changed(draft.text, entered.name, changes if table else None))
+
+
+def check_floor(limits: AccountTable, account: Account) -> None:
+    """The trader may insist, since the balance may be old, or the rule not fully entered."""
+    floor, balance = limits.drawdown_floor, account.balance
+    if floor is None or balance is None:
+        return
+
+    def doubt(kind: str, how: str, **more: float) -> Refusal:
+        message = f"A floor of {floor:,.2f} is {how} the balance of {balance:,.2f}."
+        return Refusal(kind, message, "drawdown_floor", floor=floor, balance=balance, **more)
+
+    if floor > balance:
+        raise doubt("floor_above", "above")
+    if limits.drawdown and limits.drawdown_trails != "never":
+        # A floor that trails daily has not yet risen with today's gain.
+        gain = max(account.day_pnl or 0, 0) if limits.drawdown_trails == "daily" else 0
+        lowest = balance - gain - limits.drawdown
+        if limits.drawdown_stops_at is not None:
+            lowest = min(lowest, limits.drawdown_stops_at)
+        if floor < round(lowest, 2):
+            how = f"more than the allowed {limits.drawdown:,.2f} below"
+            raise doubt("floor_beyond", how, drawdown=limits.drawdown)
+    elif 0 < floor < balance * LEAST_SHARE:
+        raise doubt("floor_far", "far below")

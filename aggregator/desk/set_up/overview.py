@@ -5,11 +5,12 @@ from typing import Any
 from aggregator.core.condition import condition
 from aggregator.core.snapshot import Snapshot
 from aggregator.core.wire import LOADING, Status
+from aggregator.desk.doctor.wording import cause_in
 from aggregator.desk.set_up import accounts, plan, sources
 from aggregator.desk.set_up.draft import Draft, Table, id_of
 from aggregator.desk.set_up.kinds import kind_of
 from aggregator.desk.settings import Settings, parse
-from aggregator.desk.topics import topics_by_feed
+from aggregator.desk.topics import topics_by_feed, without_others
 from aggregator.desk.watch import needing_restart
 from aggregator.errors import AggregatorError
 from aggregator.modules.registry import Registry
@@ -22,7 +23,7 @@ def overview(
     settings, problem, topics = started, None, [list[str]() for _ in draft.feeds]
     try:
         settings = parse(draft.data, draft.file, remember=False)
-        topics = topics_by_feed(settings)
+        topics = without_others(topics_by_feed(settings), status) if status else topics
         settings.connectors(Registry())  # which checks the vendors' tables
     except AggregatorError as error:
         problem = str(error)
@@ -49,9 +50,15 @@ def _source(table: Table, topics: list[str], status: Status | None) -> dict[str,
 def _topic(name: str, status: Status) -> dict[str, Any]:
     problem = status.problems.get(name)
     found = condition(status.topics.get(name), problem, status.refused.get(name))
-    is_loading = problem is not None and problem.text == LOADING
+    module, _, key = name.partition("/")
+    is_marker = key.startswith(f"{LOADING}/")  # a feed's own, until its first reading
+    is_loading = problem.text == LOADING if problem else is_marker
+    fault = cause_in(problem.text)[0] if problem else None
     return {
         "topic": name,
+        "heading": status.modules.get(module, module),
+        "key": "" if is_marker else key,
+        "fault": fault and fault.name,
         "verdict": "loading" if is_loading else found.verdict,
         "age_s": found.age_s,
         "problem": None if is_loading else (problem.text if problem else found.rejection),

@@ -4,9 +4,9 @@ from aggregator.errors import AggregatorError
 class Refusal(AggregatorError):
     """Nothing was changed. The page may word `kind` in its own language, beside `field`."""
 
-    def __init__(self, kind: str, message: str, field: str = "") -> None:
+    def __init__(self, kind: str, message: str, field: str = "", **figures: float) -> None:
         super().__init__(message)
-        self.kind, self.field = kind, field
+        self.kind, self.field, self.figures = kind, field, figures
 
 
 def changed_meanwhile() -> Refusal:

@@ -107,7 +107,10 @@ class SetUpApi:
 
     async def _save_account(self, request: Request) -> None:
         entered = await _body(request, accounts.Entered)
-        await self._edit(lambda draft: accounts.save(draft, entered))
+        held = None
+        with contextlib.suppress(AggregatorError):  # then no balance is known
+            held = await self._client.snapshot(only=["account"])
+        await self._edit(lambda draft: accounts.save(draft, entered, held))
 
     async def _save_plan(self, request: Request) -> None:
         entered = await _body(request, plan.Plan)
@@ -149,7 +152,7 @@ def _refusing(handler: Handler) -> Handler:
         try:
             return await handler(request)
         except Refusal as refusal:
-            fields = {"field": refusal.field}
+            fields = {"field": refusal.field, "figures": refusal.figures}
             return JSONResponse(
                 {"error": str(refusal), "kind": refusal.kind, "fields": fields}, 400
             )

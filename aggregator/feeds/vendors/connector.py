@@ -39,6 +39,8 @@ VENDORS = {
     ),
     "nats": Vendor("Another desk (NATS)", "aggregator.sharing.member:Member", "nats"),
 }
+# Here, since the doctor looks for it and may lack NinjaTrader's extra.
+OLD_INDICATOR = "The indicator is too old to say whether this is a practice account."
 FIRST_DATA_S = 240  # the largest option chain loads in under three minutes
 # Databento's form, a long unbroken token, or a long one of hex digits and dashes.
 _LIKE_A_SECRET = re.compile(r"\bdb-\w{12}|[A-Za-z\d+=]{24}|[\da-fA-F-]{32}")

@@ -11,6 +11,7 @@ from aggregator.feeds.account.ledger import Ledger
 from aggregator.feeds.chart.batches import moment
 from aggregator.feeds.run.inputs import Reading, sentences
 from aggregator.feeds.vendors.accounts import opened_at
+from aggregator.feeds.vendors.connector import OLD_INDICATOR
 from aggregator.feeds.vendors.days import Days, EndedDays, days_of, held_before
 from aggregator.modules.account.state import Account, EndedDay, Order, Position
 from aggregator.modules.fields import Name
@@ -73,8 +74,7 @@ def account_reading(
     days = days_of(map(_fill, dict.fromkeys(executions or ())), moment(at))
     day = _day(stated, days, executions is not None, kept)
     note = sentences(
-        stated.connection is None
-        and "The indicator is too old to say whether this is a practice account.",
+        stated.connection is None and OLD_INDICATOR,
         unsure > 0
         and f"Orders listed that are pending, held on the computer or in doubt: {unsure}.",
         day.note,

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from aggregator.core.snapshot import Snapshot, entries_of, modules_of, view_of, written
+from aggregator.core.wire import LOADING
 from aggregator.modules.account.risk import standing
 from aggregator.modules.basis import Basis
 from aggregator.modules.facts import Written
@@ -64,7 +65,7 @@ class Reading:
     def failing_blanks(self, module: str) -> list[View]:
         """Its topics that have a problem and no data. They must not look as if there were none."""
         return [
-            {"name": topic.partition("/")[2], "reason": problem.text}
+            {"name": topic.partition("/")[2].removeprefix(f"{LOADING}/"), "reason": problem.text}
             for topic, problem in sorted(self.snapshot.problems.items())
             if topic.partition("/")[0] == module and topic not in self.snapshot.topics
         ]

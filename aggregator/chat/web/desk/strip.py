@@ -6,7 +6,7 @@ from datetime import datetime
 from aggregator.bus.async_client import AsyncSnapshotClient
 from aggregator.chat.web.desk.reading import View
 from aggregator.core.condition import conditions, worst
-from aggregator.core.wire import Status
+from aggregator.core.wire import LOADING, Status
 from aggregator.errors import AggregatorError
 from aggregator.modules.basis import badness
 
@@ -48,7 +48,7 @@ class Strip:
 
     async def _name(self, topic: str, status: Status) -> str:
         if topic not in NAMED_BY or topic not in status.topics:
-            return topic.partition("/")[2]
+            return topic.partition("/")[2].removeprefix(f"{LOADING}/")
         as_of, name = self._names.get(topic, (None, ""))
         if as_of != status.topics[topic].as_of:
             name = ""

@@ -124,6 +124,8 @@ def _day(found: TradesFound) -> View:
         "currency": row.currency,
         "totals": structs.asdict(row.totals),  # as a record, it would lack what is unknown or 0
         "rest": row.rest,
+        "unstated": {"count": row.forgotten, "pnl": row.stated} if row.forgotten else None,
+        "withdrawn": {"count": row.withdrawn, "pnl": row.withdrawn_pnl} if row.withdrawn else None,
         "is_partial": is_partial or found.has_more,
         "notes": found.notes,
         "trades": [

@@ -3,7 +3,7 @@
 import { drawing, paintRunning } from "./desk-drawings.js";
 import { candles } from "./desk-market.js";
 import {
-  heading, isDoubted, ltr, notes, number, price, remark, side, signed, size, stamp, tag, timeOf, tradeQuestion, unknown,
+  gain, heading, isDoubted, ltr, notes, number, price, remark, side, signed, size, stamp, tag, timeOf, tradeQuestion, unknown, zoneAt,
 } from "./desk-words.js";
 import { html } from "./dom.js";
 import { t } from "./language.js";
@@ -32,7 +32,11 @@ function row(trade) {
     cells.map((cell, index) => html("td", { "data-head": t(COLUMNS[index]) }, cell)));
 }
 
-function day({ basis, totals, rest, currency, is_partial, trades, charts }) {
+// Why the day's P&L is not the one that the source states.
+const mismatch = (key, it) => it && html("p", { class: "doubtful" },
+  t(key, { count: it.count, pnl: it.pnl === null ? t("unknown") : gain(it.pnl) }));
+
+function day({ basis, totals, rest, unstated, withdrawn, currency, is_partial, trades, charts }) {
   const pair = (key, ...values) => html("span", { class: "pair" }, html("small", {}, t(key)), " ", values);
   const reasons = new Set(trades.map(({ why_not }) => why_not).filter(Boolean));
   const running = trades.length > 0 && trades[0].running !== null && trades.map(({ opened_at, closed_at, pnl, running }) =>
@@ -44,10 +48,13 @@ function day({ basis, totals, rest, currency, is_partial, trades, charts }) {
       totals.trades > 0 && pair("wonLost", `${totals.wins} / ${totals.losses}`),
       Boolean(rest) && pair("inNoTrade", signed(rest)),
       is_partial && tag(t("partial"), "warn")),
+    mismatch("notInStated", unstated),
+    mismatch("withdrawnTrades", withdrawn),
     charts.map((chart) => candles(`review ${chart.topic}`, chart, [], 180)),
     running && [html("h3", {}, t("runningClosed")), drawing("running", t("runningClosed"), 2, paintRunning, running)],
     trades.length > 0 && html("table", {},
-      html("thead", {}, html("tr", {}, COLUMNS.map((key) => html("th", { scope: "col" }, t(key))))),
+      html("thead", {}, html("tr", {}, COLUMNS.map((key) =>
+        html("th", { scope: "col" }, t(key), key === "tradeTime" && ` (${zoneAt(trades[0].closed_at)})`)))),
       html("tbody", {}, trades.map(row))),
     [...reasons].map((reason) => html("p", { class: "remark" }, `${t("offChart")} `, ltr(`${reason}.`))));
 }

@@ -18,6 +18,7 @@ function written(at, options, locale = language) {
 
 const dayOf = (at) => written(at, { dateStyle: "short" }, "sv"); // as in 2024-01-08
 export const timeOf = (at, more) => written(at, { hour: "2-digit", minute: "2-digit", ...more }, "en-US");
+export const zoneAt = (at) => timeOf(at, { timeZoneName: "short" }).split(/\s/).at(-1);
 export const fullTime = (at) => `${dayOf(at)} ${timeOf(at, { second: "2-digit", timeZoneName: "short" })}`;
 
 export function when(at) {

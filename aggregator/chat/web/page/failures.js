@@ -36,6 +36,7 @@ export class Failure extends Error {
     for (const control in CONTROLS) values[`_${control}`] = label(control);
     super(template ? fill(template, values) : error);
     this.kind = kind;
+    this.figures = fields.figures ?? {};
     this.said = template && fields.said; // another program's own words
     this.control = fields.field ?? template.match(/\{_(\w+)\}/)?.[1]; // the one that helps
   }

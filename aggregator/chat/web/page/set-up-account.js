@@ -59,17 +59,21 @@ export function editAccount(form, { name, id, values }, { accounts, zone }) {
     else leaveScreen();
   }
 
+  // It is offered only for the figures that were questioned.
+  const anyway = html("button", { hidden: "" }, t("saveAnyway"));
+
   async function save({ submitter }) {
     fields.clearProblems();
     notice.show();
     const missing = trails() && !fields.get("drawdown").trim();
     if (missing) return fields.refuse({ kind: "required", control: "drawdown" });
     try {
-      await api("PUT", "account", { body: entered() });
+      await api("PUT", "account", { body: { ...entered(), is_sure: submitter === anyway } });
       if (submitter?.value === "next") await goToNext();
       else leaveScreen();
     } catch (error) {
       if (error.kind === "changed_meanwhile") await catchUp().catch(() => {}); // the next save says why
+      anyway.hidden = !error.kind?.startsWith("floor_");
       if (!fields.refuse(error)) notice.show(error);
     }
   }
@@ -77,8 +81,8 @@ export function editAccount(form, { name, id, values }, { accounts, zone }) {
   showNeeded();
   showScreen(name,
     html("div", { class: "remedies" }, examples(others).map((it) => button(t("sameRule", { name: it.name }), () => copyRule(it)))),
-    html("form", { submit: oneAtATime(save), change: showNeeded },
-      fields.node, notice.node, footer(next && html("button", { value: "next" }, t("saveAndNext")))));
+    html("form", { submit: oneAtATime(save), change: showNeeded, input: () => (anyway.hidden = true) },
+      fields.node, notice.node, footer(anyway, next && html("button", { value: "next" }, t("saveAndNext")))));
 }
 
 export async function editPlan() {

@@ -8,6 +8,14 @@ const US_ZONES = ["America/New_York", "America/Chicago", "America/Denver", "Amer
 
 export const fieldWords = (what, kind, name) => optional(`${what} ${kind}.${name}`) ?? optional(`${what} ${name}`);
 
+// A cause names settings as the file does. One that is a plain word is known only by what leads up to it.
+const SETTING = /(?<![\w/\\.-])[a-z]+(_[a-z]+)+(?![\w/\\-]|\.\w)|(?<=\b(?:Give|with) )(?:account|decimal|symbol|spot)\b/g;
+
+export const withLabels = (text, kind) => text.replace(/(?<=as in )source_tz /, "").replace(SETTING, (name) => {
+  const label = fieldWords("label", kind, name);
+  return label ? `“${label}”` : name;
+}).replace(/(?<=”) mdy or dmy/, "");
+
 const option = (value, text = value) => html("option", { value }, text);
 
 // Nothing is chosen at first: a wrong zone would move every time in the file.

@@ -1,9 +1,9 @@
 // The set-up dialog's overview. It is patched as it is polled, so a button names its action in `data-do`.
 
 import { html } from "./dom.js";
-import { language, optional, t } from "./language.js";
+import { language, moduleName, optional, t } from "./language.js";
 import { hasLimits, lacksLimits } from "./set-up-account.js";
-import { fieldWords } from "./set-up-fields.js";
+import { fieldWords, withLabels } from "./set-up-fields.js";
 import { kindTitle } from "./set-up-screen.js";
 import { setup } from "./setup.js";
 
@@ -21,11 +21,16 @@ function ago(seconds) {
 // Nothing "arrives" from a file that was saved once.
 const stateWords = (verdict, isFile) => (isFile && verdict === "fresh" ? t(verdict) : optional(`state ${verdict}`) ?? t(verdict));
 
-const topicLine = ({ topic, verdict, age_s, problem }, isFile) => html("li", { class: verdict, "data-key": topic },
-  html("bdi", {}, topic), " ", html("b", {}, stateWords(verdict, isFile)),
-  age_s != null && ` · ${ago(age_s)}`, problem && html("div", { class: "cause" }, html("bdi", {}, problem)));
+const cause = (text, kind) => html("div", { class: "cause" }, html("bdi", {}, withLabels(text, kind?.name)));
+
+const topicLine = ({ topic, heading, key, verdict, age_s, problem }, kind) => html("li", { class: verdict, "data-key": topic },
+  moduleName(heading), " ", key && [html("bdi", {}, key), " "], html("b", {}, stateWords(verdict, kind?.is_file)),
+  age_s != null && ` · ${ago(age_s)}`, problem && cause(problem, kind));
 
 const isArriving = ({ topics }) => topics.some(({ verdict }) => verdict === "fresh");
+const hasCome = ({ topics }) => topics.some(({ age_s }) => age_s != null);
+const hasFault = ({ topics }, ...faults) => topics.some(({ fault }) => faults.includes(fault));
+const isClosed = (source) => hasFault(source, "STOPPED", "CLOSED") || (hasCome(source) && hasFault(source, "MISSING"));
 
 function indicatorPart(source, { state, folder }) {
   const place = html("code", { dir: "ltr" }, folder);
@@ -35,6 +40,8 @@ function indicatorPart(source, { state, folder }) {
   if (state === "outdated") content = [html("p", { class: "doubtful" }, t("ntOutdated")), install(t("ntUpdate"))];
   else if (isArriving(source)) content = [html("p", { class: "arriving" }, t("ntArriving"))];
   else if (state === "missing") content = [html("p", {}, t("ntMissing"), " ", place), install(t("ntInstall"))];
+  else if (isClosed(source)) content = [html("p", {}, t("ntStart"))];
+  else if (hasCome(source) && !hasFault(source, "WRONG_INDICATOR")) content = []; // it runs, and its rows say what is wrong
   else if (state === "current") content = [html("p", {}, t("ntInstalled")), steps];
   else content = [html("p", {}, t("ntNotFound"), " ", place), act("download", t("ntDownload")), html("p", {}, t("ntCopy")), steps];
   return html("div", { class: "indicator", role: "status", "data-key": "indicator" }, content);
@@ -48,19 +55,18 @@ export function sourceName(source, kinds) {
 function sourceRow(source, { kinds, indicator, isUpdated }) {
   const name = sourceName(source, kinds);
   const about = (action, text) => act(action, text, source.id, { "aria-label": `${text}: ${name}` });
-  const isFile = kinds.some(({ id, is_file }) => id === source.kind && is_file);
+  const kind = kinds.find(({ id }) => id === source.kind);
   const hasIndicator = source.kind === NINJATRADER && indicator;
   // Before the indicator has ever run, that nothing comes is no failure.
-  const isAwaited = !source.topics.length || (hasIndicator && source.topics.every(({ age_s }) => age_s == null));
-  const causes = new Set(source.topics.map(({ problem }) => problem).filter(Boolean));
-  const waiting = html("li", {}, html("b", {}, t("state blank")),
-    [...causes].map((cause) => html("div", { class: "cause" }, html("bdi", {}, cause))));
+  const isAwaited = !source.topics.length || (hasIndicator && !hasCome(source));
+  const causes = new Set(source.topics.filter(({ problem, fault }) => problem && fault !== "MISSING").map(({ problem }) => problem));
+  const waiting = html("li", {}, html("b", {}, t(hasIndicator ? "ntWaiting" : "state blank")), [...causes].map((it) => cause(it, kind)));
   return html("li", { "data-key": source.id },
     html("div", { class: "line" }, html("b", {}, html("bdi", {}, name)),
       source.kind && about("change", t("change")), about("remove", t("removeSource"))),
-    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, isFile))),
+    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, kind))),
     hasIndicator && indicatorPart(source, indicator),
-    hasIndicator && isUpdated && isArriving(source) && html("p", { class: "doubtful" }, t("ntCompile")));
+    hasIndicator && isUpdated && (hasCome(source) || isClosed(source)) && html("p", { class: "doubtful" }, t("ntCompile")));
 }
 
 function accountRow(account, form) {
@@ -72,6 +78,7 @@ function accountRow(account, form) {
   return html("li", { "data-key": name },
     html("div", { class: "line" },
       html("b", {}, html("bdi", {}, name), " ", is_practice && html("small", {}, t("practice")),
+        lacksLimits(account) && html("small", { class: "doubtful" }, t("noLimits")),
         !is_seen && html("small", { class: "doubtful" }, t("notSeen"))),
       act("limits", text, name, { "aria-label": `${text}: ${name}` })),
     html("small", { class: "facts" }, facts));
@@ -87,8 +94,9 @@ export function overviewParts(state) {
   const sources = state.overview.sources.filter((it) => !it.is_plan);
   const hasPlan = sources.length < state.overview.sources.length;
   const engine = setup.engines[setup.options.engine];
-  const hasData = sources.some(({ topics }) => topics.some(({ age_s }) => age_s != null));
-  const isLimited = accounts.some((it) => it.is_seen) && !accounts.some(lacksLimits);
+  const hasData = sources.some(hasCome);
+  const isLimited = accounts.some((it) => it.is_seen && !it.is_practice && hasLimits(it))
+    || (accounts.some((it) => it.is_seen) && !accounts.some(lacksLimits));
   const onward = { class: hasData ? "primary" : null, "data-key": "onward" }; // one button, which keeps the focus
   return [
     problem && html("div", { class: "notice problems", role: "alert", "data-key": "problem" },

@@ -1,5 +1,6 @@
 // The set-up dialog shows either its overview or one form. Closing it keeps the form as it is.
 
+import { money } from "./desk-words.js";
 import { $, html } from "./dom.js";
 import { showFailures } from "./failures.js";
 import { optional, t } from "./language.js";
@@ -11,8 +12,10 @@ export const kindTitle = (kind) => optional(`holds ${kind.name}`) ?? kind.title;
 
 export const button = (text, click, more = {}) => html("button", { type: "button", click, ...more }, text);
 
-export const worded = (error) =>
-  ({ kind: error.kind, said: error.said, message: optional(`refusal ${error.kind}`) ?? error.message });
+export function worded({ kind, said, message, figures = {} }) {
+  const amounts = Object.fromEntries(Object.entries(figures).map(([name, value]) => [name, money(value)]));
+  return { kind, said, message: optional(`refusal ${kind}`) ? t(`refusal ${kind}`, amounts) : message };
+}
 
 export function failureNotice() {
   const node = html("div", { class: "notice problems", role: "alert", hidden: "" });

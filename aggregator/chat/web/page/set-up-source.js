@@ -3,7 +3,7 @@
 import { html } from "./dom.js";
 import { moment, optional, t } from "./language.js";
 import { contextLine } from "./live.js";
-import { Fields } from "./set-up-fields.js";
+import { Fields, withLabels } from "./set-up-fields.js";
 import { api, button, failureNotice, footer, kindTitle, leaveScreen, oneAtATime, showScreen } from "./set-up-screen.js";
 
 const secretField = (name) =>
@@ -40,10 +40,10 @@ async function offerFiles(fields) {
 
 const said = (text) => html("div", { class: "cause" }, html("bdi", {}, text));
 
-const told = ({ as_of, is_stale, markdown, warnings }) => as_of && html("div", { class: "told" },
+const told = ({ as_of, is_stale, markdown, warnings }, kind) => as_of && html("div", { class: "told" },
   html("b", {}, t("wouldBeTold")),
   is_stale && html("div", { class: "doubtful" }, t("trialStale", { time: moment(as_of) })),
-  warnings.map(said),
+  warnings.map((it) => said(withLabels(it, kind))),
   html("pre", { dir: "ltr", tabindex: 0, "aria-live": "off" }, markdown.split(/(?<=\n)/).map(contextLine)));
 
 class SourceForm {
@@ -131,12 +131,12 @@ class SourceForm {
     this.result.replaceChildren(html("div", {},
       trial.problem && html("div", { class: "notice problems" },
         html("b", {}, isQuestion ? t("needsSetting", { label: asked.label }) : t("trialFailed")),
-        said(trial.problem),
+        said(withLabels(trial.problem, this.kind.name)),
         html("div", { class: "remedies" },
           isQuestion && button(t("goOn"), this.handler(again), { class: "primary" }),
           this.kind.is_file && button(t("saveAnyway"), this.handler(this.save), { class: "anyway" }))),
       isEmpty && html("p", { class: "told" }, t("trialEmpty")),
-      told(trial)));
+      told(trial, this.kind.name)));
     this.result.scrollIntoView({ block: "nearest" });
     if (isQuestion) this.fields.point(trial.setting, "");
   }
