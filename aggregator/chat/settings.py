@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, structs
 from aggregator import key_store
 from aggregator.chat.failures import ChatError
 from aggregator.errors import AggregatorError
+from aggregator.open_files import when_free
 from aggregator.prompt.languages import resolve_language
 
 FORMAT = 2
@@ -204,4 +205,4 @@ def save_settings(folder: Path, options: ChatSettings) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
         draft.write(msgspec.json.format(msgspec.json.encode(saved)) + b"\n")
-    Path(draft.name).replace(folder / "settings.json")
+    when_free(lambda: Path(draft.name).replace(folder / "settings.json"))

@@ -2,11 +2,13 @@
 
 import contextlib
 import hashlib
+import secrets
 import shutil
-import tempfile
 from pathlib import Path
 
 from aggregator.data_folder import data_folder
+from aggregator.errors import AggregatorError
+from aggregator.open_files import when_free
 
 NEW_FILE = """\
 # Your desk. The set-up page writes to this file, and keeps whatever you add by hand.
@@ -37,15 +39,27 @@ def version_of(data: bytes) -> str:
 def replace(file: Path, before: bytes | None, after: bytes) -> bool:
     """All at once, and only if it still holds `before`. None is no file."""
     file = file.resolve()  # a link stays a link
-    with tempfile.NamedTemporaryFile(dir=file.parent, suffix=".tmp", delete=False) as stream:
-        draft = Path(stream.name)
-    try:
-        draft.write_bytes(after)
+    # Not `tempfile`, which on Windows takes a refusal for a name in use and tries on.
+    draft = file.with_name(f"{secrets.token_hex(8)}.tmp")
+    draft.touch(0o600, exist_ok=False)
+
+    def swap() -> bool:
         if (file.read_bytes() if file.exists() else None) != before:
             return False
         if before is not None:
             shutil.copymode(file, draft)
         draft.replace(file)
         return True
+
+    try:
+        draft.write_bytes(after)
+        return when_free(swap)
+    except PermissionError:
+        raise AggregatorError(
+            f"Cannot save {file}. If another program has it open, close it there. If it is"
+            " read-only, make it writable."
+        ) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.chmod(0o600)  # Windows deletes no read-only file
+            draft.unlink()

@@ -9,6 +9,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from aggregator.errors import AggregatorError
+from aggregator.open_files import when_free
 
 # The system frees a lock when its process ends, however it ends. The address may outlive it.
 LOCK, TURN_LOCK, ADDRESS = "start.lock", "start-turn.lock", "start.json"
@@ -38,7 +39,7 @@ def _claim(folder: Path, lock: FileLock) -> Running | None:
         with contextlib.suppress(Timeout), FileLock(folder / TURN_LOCK, timeout=POLL_S):
             with contextlib.suppress(Timeout):
                 lock.acquire(blocking=False)
-                (folder / ADDRESS).unlink(missing_ok=True)
+                when_free(lambda: (folder / ADDRESS).unlink(missing_ok=True))
                 return None
             if running := last_advertised(folder):
                 return running

@@ -14,6 +14,7 @@ from aggregator.desk.set_up.refusal import Refusal, changed_meanwhile
 from aggregator.desk.settings import Settings, SettingsError, parse, read_toml
 from aggregator.errors import AggregatorError
 from aggregator.modules.registry import Registry
+from aggregator.open_files import when_free
 
 Table = dict[str, Any]
 
@@ -30,7 +31,7 @@ def changed(table: Table, changes: Mapping[str, object]) -> Table:
 class Draft:
     def __init__(self, file: Path) -> None:
         make_if_absent(file)
-        self.file, self.data = file, file.read_bytes()
+        self.file, self.data = file, when_free(file.read_bytes)
         self._content = content = read_toml(self.data, file)
         self.text = self.data.decode("utf-8-sig").replace("\r\n", "\n")
         self.feeds: list[Table] = content.get("feed", [])

@@ -18,6 +18,7 @@ from aggregator.core.wire import Status
 from aggregator.data_folder import APP_NAME, VARIABLE, data_folder
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.inputs import Document
+from aggregator.open_files import when_free
 
 MAX_RUNS = 16  # one that was stopped at once may have cleared nothing
 
@@ -68,7 +69,7 @@ class CheckpointFile:
         try:
             if self._former.exists() and not self._path.exists():
                 return msgspec.json.decode(self._former.read_bytes(), type=Checkpoint)
-            self._saved = self._path.read_bytes()
+            self._saved = when_free(self._path.read_bytes)
             return msgspec.json.decode(self._saved, type=Checkpoint)
         except FileNotFoundError:
             pass
@@ -83,7 +84,10 @@ class CheckpointFile:
         try:
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
             draft.write_bytes(data)
-            draft.replace(self._path)
+            if self.has_failed:  # a lasting refusal must not delay every update
+                draft.replace(self._path)
+            else:
+                when_free(lambda: draft.replace(self._path))
             self._saved = data
             if self._former.exists() and not self._former.samefile(self._path):
                 self._former.unlink()
