@@ -17,7 +17,6 @@ from aggregator.core.store import Report, Store
 from aggregator.core.topic import ModuleTopics, Topic
 from aggregator.core.updates import split_topic
 from aggregator.core.wire import AttentionItem, Detail, SnapshotData, TopicData
-from aggregator.modules.basis import Basis
 from aggregator.modules.writer import Entry, Line, Reading, UncutWriter, Writer
 
 Topics = dict[str, TopicData[Raw]]
@@ -237,11 +236,11 @@ class Composer:
             concerns.append(attention.unavailable(module))
         expires = min(out.expiries)
         section = _Section(group.version, others, out.readings, now.wall, expires, [], concerns)
-        self._keep(group, "attention", out)
+        self._keep(group, out)
         return section
 
-    def _keep(self, group: ModuleTopics, keeper: str, out: Writer) -> None:
-        for name, amend in out.kept.items():
+    def _keep(self, group: ModuleTopics, out: Writer) -> None:
+        for (name, keeper), amend in out.kept.items():
             self._store.keep(group.topics[name], keeper, amend)
 
     def _writer(self, kind: type[Writer], now: Clock) -> tuple[Writer, dict[ModuleTopics, int]]:
@@ -274,7 +273,7 @@ class Composer:
         if lines:
             lines = _join_strings([f"## {module.heading}", *lines])
         section = _Section(group.version, others, out.readings, now.wall, min(out.expiries), lines)
-        self._keep(group, "section", out)
+        self._keep(group, out)
         return section
 
     def _data_of(self, group: ModuleTopics, now: Clock) -> Topics:
@@ -322,10 +321,7 @@ class Composer:
         def age(now: Clock) -> str:
             return text.duration(self._data[group][name].age_s) + warnings(now)
 
-        basis = Basis(held.as_of, trust.verdict, held.state.simulated)
-        return Entry(
-            topic.name, topic.key, held.state, basis, data.stale, data.shared, freshness, age
-        )
+        return topic.entry(held.state, data, freshness, age)
 
 
 def _join_strings(lines: list[Line]) -> list[Line]:
