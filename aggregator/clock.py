@@ -2,7 +2,7 @@
 
 import time
 from datetime import UTC, datetime, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import msgspec
 
@@ -27,7 +27,7 @@ def time_zone(name: str | tzinfo) -> tzinfo:
     try:
         return ZoneInfo(name) if isinstance(name, str) else name
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise AggregatorError(
-            f"Unknown time zone {name!r}. Use a name such as America/Chicago; if this system has"
-            " no zone database, run: pip install tzdata"
-        ) from None
+        remedy = "Use a name such as America/Chicago"
+        if not available_timezones():
+            remedy = "This system has no zone database. Run: pip install tzdata"
+        raise AggregatorError(f"Unknown time zone {name!r}. {remedy}") from None

@@ -5,9 +5,11 @@ import pytest
 from msgspec import Meta
 
 from aggregator.desk.set_up import accounts
+from aggregator.desk.set_up.draft import Draft, id_of
 from aggregator.desk.set_up.forms import Form
 from aggregator.desk.set_up.kinds import kinds
 from aggregator.desk.set_up.refusal import Refusal
+from aggregator.desk.set_up.sources import Entered, Source
 from aggregator.feeds.vendors.connector import VENDORS, VendorSettings
 from aggregator.markets.hours import trading_day
 
@@ -73,6 +75,18 @@ def test_a_new_floor_never_keeps_the_old_floors_date():
 def test_the_same_floor_spelt_otherwise_keeps_its_date():
     table = {"drawdown_floor": 48000.0, "drawdown_floor_date": date(2025, 3, 3)}
     assert accounts.FORM.changes({"drawdown_floor": "48,000"}, table) == {}
+
+
+def test_a_running_source_is_tried_under_another_client_id(tmp_path):
+    (file := tmp_path / "desk.toml").write_text('[[feed]]\ntype = "ib"\naddress = "127.0.0.1:1"')
+    draft = Draft(file)
+
+    def tried(**entered):
+        return Source(draft, Entered(**entered)).for_trial().feed[0].table.get("client_id")
+
+    assert tried(id=id_of(draft.feeds[0]), values={"symbol": "ESH7"}) == 7852
+    assert tried(id=id_of(draft.feeds[0]), values={"client_id": "9"}) == 9
+    assert tried(kind="type:ib", values={"address": "127.0.0.1:2"}) is None
 
 
 def test_a_time_and_a_switch():

@@ -7,9 +7,11 @@ import tomllib
 import httpx2
 import pytest
 
+from aggregator import Publisher
+from aggregator.modules import Account
 from tests import key_stores
 from tests.connectors.topstepx_server import KEY, LOGIN, USER, Gateway
-from tests.support import COMMAND, Process, eventually
+from tests.support import COMMAND, Process, eventually, run
 
 FILLS = """Instrument,Action,Quantity,Price,Time,E/X,Position,Account
 ES MAR26,Buy,1,5000,3/13/2026 9:00:00 AM,Entry,1 L,APEX-1
@@ -94,6 +96,47 @@ def test_what_was_changed_by_hand_is_kept(new_desk):
     assert call(desk, "GET", "overview")["problem"] is None
 
 
+def test_a_missing_settings_file_is_said_and_not_replaced(desk):
+    desk.file.unlink()
+    form = {"kind": "module:news", "values": {"source": "a.xml"}}
+    for request in (("GET", "/api/set-up/overview"), ("PUT", "/api/set-up/source", form)):
+        assert "is missing" in desk.request(*request).json()["error"]
+    assert not desk.file.exists()
+    assert "running desk's file is missing" in run("doctor").stdout
+
+
+def test_a_reset_starts_the_same_floor_afresh(desk):
+    def save(values, **more):
+        listed = call(desk, "GET", "overview")["accounts"]
+        call(desk, "PUT", "account", {"name": "A", "id": listed[0]["id"], "values": values, **more})
+
+    def floor():
+        return desk.snapshot().topics["account/A"].state.drawdown_floor
+
+    with Publisher() as bus:
+
+        def worth(balance):
+            state = Account(name="A", balance=balance, positions=[])
+            desk.snapshot(after=bus.publish(state, key="A"))
+
+        worth(50_000)
+        rule = {"drawdown_floor": "48000", "drawdown_trails": "intraday", "drawdown": "2000"}
+        save(rule)
+        eventually(lambda: floor() == 48_000)
+        worth(51_500)
+        worth(50_000)
+        assert floor() == 49_500
+        save(rule, is_reset=True)
+        eventually(lambda: floor() == 48_000)
+
+
+def test_fills_are_no_chart_and_a_folder_is_no_file(desk, tmp_path):
+    (file := tmp_path / "Fills.csv").write_text(FILLS)
+    for source, cause in ((file, "an account's own fills"), (tmp_path, "it is a folder")):
+        form = {"kind": "module:chart", "values": {"source": str(source), "source_tz": "UTC"}}
+        assert cause in call(desk, "POST", "trial", form)["problem"]
+
+
 def test_bad_forms_change_nothing(desk):
     for kind, values, field in [
         ("module:os:system", {"source": "x"}, ""),
@@ -167,7 +210,10 @@ def test_a_key_is_stored_for_its_address_alone(new_desk):
 def test_with_no_store_the_variable_is_named(desk):
     assert call(desk, "GET", "source?kind=type:topstepx")["has_store"] is False
     form = {"kind": "type:topstepx", "values": {"address": "http://127.0.0.1:1"}, "keys": KEYS}
-    assert "Set the variable TOPSTEPX_" in refused(desk, "PUT", "source", form)["error"]
+    assert (
+        "Set TOPSTEPX_USERNAME and TOPSTEPX_API_KEY"
+        in refused(desk, "PUT", "source", form)["error"]
+    )
 
 
 def test_the_demo_is_a_desk_of_its_own(desk):

@@ -57,7 +57,9 @@ B = {max_contracts = 2}
 
 
 def comments(text):
-    return [it for it in text.splitlines() if it.startswith("#") and "not a comment" not in it]
+    whole_lines = [it for it in text.splitlines() if it.startswith("#") and "not a" not in it]
+    at_ends = [it for it in ("# home", "# the front one", "# the firm's") if it in text]
+    return {*whole_lines, *at_ends}
 
 
 def test_a_new_setting_stays_with_its_table_and_a_changed_one_keeps_its_comment():

@@ -46,6 +46,9 @@ async def _examine_desk(
     start = ports.started()
     file = start.file if start and not config else desk_file(config)
     loaded, of_file = read_settings(file)
+    if start and of_file.verdict == "to do":
+        advice = "Put it back, or stop your desk and start it again to set up anew."
+        of_file = Check(of_file.name, "failed", "The running desk's file is missing.", advice)
     settings = with_flags(loaded or Settings())
     refusal = None if of_file.verdict == "failed" else unusable(settings)
     report(refusal or of_file)

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from aggregator.clock import read_clock
 from aggregator.core.snapshot import Snapshot, entries_of
 from aggregator.desk.set_up import toml_text
 from aggregator.desk.set_up.draft import Draft, changed, id_of
@@ -13,6 +14,7 @@ from aggregator.desk.set_up.refusal import Refusal, changed_meanwhile
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.limits import AccountTable
 from aggregator.feeds.run.settings import Key
+from aggregator.markets.hours import trading_day
 
 FORM = Form(
     AccountTable,
@@ -31,6 +33,7 @@ class Entered(Struct, kw_only=True, forbid_unknown_fields=True):
     name: Key
     id: str  # of its table as the form showed it
     values: dict[str, str] = {}
+    is_reset: bool = False  # which may well restore the very floor that the form shows
 
 
 def listed(draft: Draft, snapshot: Snapshot | None) -> list[dict[str, Any]]:
@@ -57,6 +60,10 @@ def save(draft: Draft, entered: Entered) -> None:
     if id_of(before) != entered.id:
         raise changed_meanwhile()
     changes = FORM.changes(entered.values, before)
+    if entered.is_reset:
+        changes["drawdown_reset_at"] = now = read_clock().at.replace(microsecond=0)
+        if "drawdown_floor" in changed(before, changes):
+            changes.setdefault("drawdown_floor_date", trading_day(now))
     try:
         AccountTable.read(table := changed(before, changes))
     except (msgspec.ValidationError, AggregatorError) as error:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import tomlkit
 
-from aggregator.desk.file import make_if_absent, replace, version_of
+from aggregator.desk.file import replace, version_of
 from aggregator.desk.set_up.refusal import Refusal, changed_meanwhile
 from aggregator.desk.settings import Settings, SettingsError, parse, read_toml
 from aggregator.errors import AggregatorError
@@ -30,7 +30,11 @@ def changed(table: Table, changes: Mapping[str, object]) -> Table:
 
 class Draft:
     def __init__(self, file: Path) -> None:
-        make_if_absent(file)
+        if not file.exists():  # a new one would stop every source that still runs
+            raise AggregatorError(
+                f"The settings file {file} is missing. Put it back, or stop your desk and start it"
+                " again to set up anew."
+            )
         self.file, self.data = file, when_free(file.read_bytes)
         self._content = content = read_toml(self.data, file)
         self.text = self.data.decode("utf-8-sig").replace("\r\n", "\n")

@@ -104,6 +104,9 @@ class Form:
         try:
             checked = msgspec.convert(value, self._types[field.name], strict=False)
         except msgspec.ValidationError:
+            if field.control == "number" and text.startswith("-"):
+                problem = "Write it as a number above 0, with no minus sign."
+                raise Refusal("below_zero", problem, field.name) from None
             raise Refusal("bad_value", "This setting cannot have that value.", field.name) from None
         if field.control == "list" and len(checked) == 1 and _takes_text(self._types[field.name]):
             return checked[0]

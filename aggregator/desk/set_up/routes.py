@@ -103,7 +103,8 @@ class SetUpApi:
     async def _try(self, request: Request) -> object:
         entered = await _body(request, sources.Entered)
         source = await self._with_draft(lambda draft: sources.Source(draft, entered))
-        return await _while_connected(request, try_source(source.settings, source.keys))
+        settings = await asyncio.to_thread(source.for_trial)
+        return await _while_connected(request, try_source(settings, source.keys))
 
     async def _save_account(self, request: Request) -> None:
         entered = await _body(request, accounts.Entered)

@@ -13,8 +13,10 @@ from aggregator.desk.set_up.draft import Draft, Table, changed, id_of
 from aggregator.desk.set_up.forms import Form
 from aggregator.desk.set_up.kinds import Kind, kind_of, kinds
 from aggregator.desk.set_up.refusal import Refusal
+from aggregator.desk.settings import Settings
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.settings import is_url
+from aggregator.feeds.vendors.connector import VendorSettings
 
 
 class Entered(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -41,13 +43,19 @@ class Source:
         if table.get("headers") and new_servers:
             problem = "Its headers would go to the new address. Change it in the settings file."
             raise Refusal("has_headers", problem, "source")
-        self.settings = draft.with_only(table)
+        draft.with_only(table)  # which checks it
         self._address_of = _key_addresses(table)
         self.keys = {name: _key(name, key) for name, key in entered.keys.items() if key.strip()}
         if not self.keys.keys() <= self._address_of.keys():
             raise Refusal("other", "This source takes no such key.")
         if not set(self.keys.values()).isdisjoint(it.strip() for it in typed.values()):
             raise Refusal("key_in_setting", "A key goes only in its own box.")
+
+    def for_trial(self) -> Settings:
+        """One that is saved is running too, and must not be disturbed."""
+        running = None if self.index is None else _vendor_settings(self._draft.feeds[self.index])
+        apart = running.for_second_connection() if running else {}
+        return self._draft.with_only(changed(self._table | apart, self.changes))
 
     def _check_keys(self) -> None:
         kind = kind_of(self._table)
@@ -64,6 +72,9 @@ class Source:
             raise Refusal("already_there", "You have this source already.")
         if self._address_of and key_store.has_store():
             self._check_keys()
+        elif self.keys:
+            variables = " and ".join(self.keys)
+            raise Refusal("other", f"This computer has no store for keys. Set {variables} instead.")
         # First, since saving the file is what starts the feed.
         for variable, key in self.keys.items():
             key_store.store_key(variable, self._address_of[variable], key)
@@ -123,13 +134,22 @@ def _form_of(kind: Kind | None) -> Form:
 def _key_addresses(table: Table) -> dict[str, str]:
     """Where each of its keys would go, by variable. Nowhere, while it has a mistake."""
     kind = kind_of(table)
-    if not (kind and kind.vendor and kind.vendor.secrets):
+    if not (kind and kind.vendor):
         return {}
-    try:
-        settings = msgspec.convert(changed(table, {"type": None}), kind.vendor)
-        return dict.fromkeys(kind.vendor.secrets, settings.secret_address())
-    except (msgspec.ValidationError, AggregatorError):
-        return dict.fromkeys(kind.vendor.secrets, "")
+    address = ""
+    with contextlib.suppress(AggregatorError):
+        if settings := _vendor_settings(table):
+            address = settings.secret_address()
+    return dict.fromkeys(kind.vendor.secrets, address)
+
+
+def _vendor_settings(table: Table) -> VendorSettings | None:
+    """None for a file or an address, and while it has a mistake."""
+    kind = kind_of(table)
+    if kind and kind.vendor:
+        with contextlib.suppress(msgspec.ValidationError, AggregatorError):
+            return msgspec.convert(changed(table, {"type": None}), kind.vendor)
+    return None
 
 
 def _key_places(table: Table) -> dict[str, key_store.Place | None]:

@@ -6,6 +6,7 @@ So it is given one table at a time.
 
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,7 +27,7 @@ def with_feed_added(text: str, values: Changes) -> str:
 
 
 def with_feed_changed(text: str, index: int, changes: Changes | None) -> str:
-    """None takes the feed out. Its comments on lines of their own stay."""
+    """None takes the feed out, but for its comments."""
     blocks = _blocks(text)
     for at, block in enumerate(blocks):
         document = tomlkit.parse(block)
@@ -39,8 +40,8 @@ def with_feed_changed(text: str, index: int, changes: Changes | None) -> str:
         elif at == 0:
             del feeds[index]
         else:
-            document = tomlkit.parse("".join(filter(_REMARK.match, _statements(block))))
-        blocks[at] = tomlkit.dumps(document)
+            document = tomlkit.document()
+        blocks[at] = _with_comments_of(block, tomlkit.dumps(document))
         break
     return "".join(blocks)
 
@@ -59,8 +60,8 @@ def with_account_changed(text: str, name: str, changes: Changes | None) -> str:
         elif at == 0 or len(accounts) > 1:
             del accounts[name]
         else:
-            document = tomlkit.parse("".join(filter(_REMARK.match, _statements(block))))
-        blocks[at] = tomlkit.dumps(document)
+            document = tomlkit.document()
+        blocks[at] = _with_comments_of(block, tomlkit.dumps(document))
         return "".join(blocks)
     values = {setting: it for setting, it in (changes or {}).items() if it is not None}
     return _appended(text, {"accounts": {name: values}}) if values else text
@@ -72,6 +73,20 @@ def _apply(changes: Changes, table: Any) -> None:
             table.pop(name, None)
         else:
             table[name] = value
+
+
+def _with_comments_of(before: str, after: str) -> str:
+    """The comment of a line that was taken out gets a line of its own."""
+    lost = Counter(_comments(before)) - Counter(_comments(after))
+    return after + "".join(f"{comment}\n" for comment in lost.elements())
+
+
+def _comments(text: str) -> Iterator[str]:
+    for statement in _statements(text):
+        # The first # with a whole statement before it is in no string.
+        starts = (at for at, character in enumerate(statement) if character == "#")
+        if (start := next((at for at in starts if _is_whole(statement[:at])), None)) is not None:
+            yield statement[start:].rstrip()
 
 
 def _inline(values: Changes) -> tomlkit.items.InlineTable:
@@ -103,9 +118,14 @@ def _statements(text: str) -> Iterator[str]:
     statement = ""
     for line in text.removesuffix("\n").split("\n"):
         statement += f"{line}\n"
-        try:
-            tomllib.loads(statement)
-        except tomllib.TOMLDecodeError:
-            continue
-        yield statement
-        statement = ""
+        if _is_whole(statement):
+            yield statement
+            statement = ""
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return False
+    return True

@@ -13,8 +13,8 @@ from aggregator.feeds.chart.batches import Batch, bar_batch, micros, trade_batch
 from aggregator.feeds.chart.checks import Deltas, Notation, RowKinds, TradeIds, Volumes
 from aggregator.feeds.chart.series import Instruments, Series
 from aggregator.feeds.chart.summary import rounded
-from aggregator.feeds.run.errors import SourceError
-from aggregator.feeds.run.inputs import Document, Options, sentences
+from aggregator.feeds.run.errors import Fault, SourceError
+from aggregator.feeds.run.inputs import Document, Options, quoted, sentences
 from aggregator.feeds.tables.layouts import Layout
 from aggregator.feeds.tables.table import Table, groups, known, unread_note
 from aggregator.markets.prices import product_of
@@ -37,6 +37,7 @@ _OF_TRADES = _EXTRAS | {
     "kind": "action|is trade|event|event type|record type|msg type|message type|update type"
     "|tick type|data type|market data type|row type|kind|type|record",
 }
+_OF_FILLS = r"^_?account|^commission|^fill.?id$|^e/x$"  # titles that no market data has
 # As the platforms name their exports: "CME_MINI_NQ1!, 5.csv" and "MES 12-25.Last.txt".
 _FILE_NAMES = re.compile(r"((?:[A-Z]+_)+)([A-Z\d.!]+), \d*[SDWM]?(?![a-z]).*|(.+)\.Last\b.*")
 
@@ -124,6 +125,12 @@ class ChartRows:
         )
 
     def add(self, table: Table) -> None:
+        if "price" in table and (titles := table.unread(_OF_FILLS)):
+            problem = (
+                "its column {} shows that it holds an account's own fills, not the market's trades."
+                ' Read it as an account ("Fills or trades" on the set-up page).'
+            )
+            raise table.document.error(problem, Fault.UNKNOWN_FORMAT, found=quoted(titles[0]))
         self.warning = table.overrides()
         table = self._kinds.trades(table)
         if not len(table):

@@ -12,6 +12,7 @@ from aggregator.feeds.run.inputs import LARGEST, BadOption, Positive, Reading
 from aggregator.markets.hours import trading_day
 from aggregator.modules import Account
 from aggregator.modules.account.state import Trails
+from aggregator.modules.fields import Time
 from aggregator.modules.writer import Entry
 from aggregator.text import plain
 
@@ -29,7 +30,14 @@ _RULES = (
     ' balance) or "never"'
 )
 _EXAMPLES = {"drawdown": 2000, "drawdown_stops_at": 50000, "max_contracts": 5}
-_FILLED_IN = ("drawdown", "drawdown_trails", "drawdown_stops_at", "max_contracts", "flat_by")
+_FILLED_IN = (
+    "drawdown",
+    "drawdown_trails",
+    "drawdown_stops_at",
+    "drawdown_reset_at",
+    "max_contracts",
+    "flat_by",
+)
 
 
 class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -69,6 +77,7 @@ class AccountTable(Limits, frozen=True, kw_only=True):
     drawdown: Positive | None = None
     drawdown_trails: Trails | None = None
     drawdown_stops_at: Money | None = None
+    drawdown_reset_at: Time | None = None
     max_contracts: Positive | None = None
     flat_by: Annotated[time, Meta(tz=False)] | None = None
 

@@ -86,6 +86,9 @@ class File:
         return max(files, key=lambda path: (path.stat().st_mtime_ns, path.name))
 
     def _failure(self, error: OSError) -> SourceError:
+        if os.path.isdir(self._pattern):  # noqa: PTH112, which never raises
+            problem = "it is a folder. Name a file in it, or a pattern such as *.csv."
+            return SourceError(Fault.MISSING, problem, source=self.name)
         is_locked = isinstance(error, PermissionError)
         hint = " If another program has it open, close it there." if is_locked else ""
         fault = Fault.MISSING if isinstance(error, FileNotFoundError) else Fault.LOCKED

@@ -59,6 +59,10 @@ class VendorSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     key: Key | None = None
     stale_after_s: Threshold | None = None
 
+    def for_second_connection(self) -> dict[str, object]:
+        """The settings that must differ to connect again while this feed runs."""
+        return {}
+
     def secret_address(self) -> str:
         """Where its secrets go, and so what the stored ones are filed under. Empty without any."""
         return ""

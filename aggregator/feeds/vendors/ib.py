@@ -66,6 +66,9 @@ class Settings(VendorSettings, frozen=True, kw_only=True):
             raise BadOption(f"timeframe is one of {', '.join(BAR_SIZES)}")
         Options(source_tz=self.source_tz)  # refuses an unknown zone
 
+    def for_second_connection(self) -> dict[str, object]:
+        return {"client_id": self.client_id % (2**31 - 1) + 1}
+
 
 class IbConnector(VendorConnector):
     timeout_s = 10.0

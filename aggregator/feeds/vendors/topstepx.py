@@ -378,8 +378,12 @@ class TopstepX(VendorConnector):
         self._keep(self._stated(reply, reply.token or None))
 
     def _refused(self, code: int) -> SourceError:
-        remedy = REMEDIES.get(code, "Check TOPSTEPX_USERNAME and TOPSTEPX_API_KEY")
-        problem = f"the login was refused (code {code}). {remedy}, then start again."
+        remedy = REMEDIES.get(
+            code, "Check the user name and the API key (TOPSTEPX_USERNAME and TOPSTEPX_API_KEY)"
+        )
+        problem = (
+            f"the login was refused (code {code}). {remedy}, then save a new key or start again."
+        )
         return self.error(Fault.LOGIN_REFUSED, problem, status=code)
 
     def _keep(self, token: str) -> None:

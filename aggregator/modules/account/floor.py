@@ -18,6 +18,7 @@ class Trail(Struct, kw_only=True):
     rule: Trails
     start_floor: float | None
     start_date: date | None
+    reset_at: Time | None = None
     began_at: Time  # when we took it up
     day: date  # the latest trading day on which we looked
     peak: float | None = None
@@ -27,9 +28,10 @@ class Trail(Struct, kw_only=True):
     open_from: date  # for `daily`: no close from this day on has been counted
 
     def is_for(self, account: Account) -> bool:
-        return (self.start_floor, self.start_date) == (
+        return (self.start_floor, self.start_date, self.reset_at) == (
             account.drawdown_floor,
             account.drawdown_floor_date,
+            account.drawdown_reset_at,
         )
 
     def turn_to(self, day: date) -> None:
@@ -88,6 +90,7 @@ def resumed(old: Trail | None, name: str, account: Account, at: datetime, today:
         rule=account.drawdown_trails,
         start_floor=account.drawdown_floor,
         start_date=account.drawdown_floor_date,
+        reset_at=account.drawdown_reset_at,
         began_at=at,
         day=today,
         doubt="no_start" if account.drawdown_floor is None else None,

@@ -14,20 +14,25 @@ from aggregator.modules.writer import Entry, Writer
 class _Passed(NamedTuple):
     name: str | None
     day: date | None
+    reset_at: datetime | None
     loss_limit: float | None
     loss_limit_at: datetime | None
     floor: float | None
     floor_at: datetime | None
 
     def onto(self, account: Account) -> Account:
-        """Not onto another account or day, or a limit that has since been set wider."""
-        if (account.name, account.trading_day) != (self.name, self.day):
+        """Not onto another account or day, past a reset, or a limit that has been set wider."""
+        if _whose(account) != (self.name, self.day, self.reset_at):
             return account
         if self.loss_limit_at and account.daily_loss_limit == self.loss_limit:
             account = structs.replace(account, loss_limit_passed_at=self.loss_limit_at)
         if self.floor_at and (account.drawdown_floor or 0) >= (self.floor or 0):
             account = structs.replace(account, floor_passed_at=self.floor_at)
         return account
+
+
+def _whose(account: Account) -> tuple[str | None, date | None, datetime | None]:
+    return account.name, account.trading_day, account.drawdown_reset_at
 
 
 def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> None:
@@ -53,5 +58,5 @@ def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> Non
     kept = account.loss_limit_passed_at, account.floor_passed_at
     if (loss_at or floor_at) and (loss_at, floor_at) != kept:
         limit, floor = account.daily_loss_limit, account.drawdown_floor
-        passed = _Passed(account.name, account.trading_day, limit, loss_at, floor, floor_at)
+        passed = _Passed(*_whose(account), limit, loss_at, floor, floor_at)
         out.keep(entry, "limits", passed.onto)

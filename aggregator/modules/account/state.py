@@ -117,6 +117,7 @@ class Account(State, frozen=True, kw_only=True):
     drawdown: Annotated[float, Meta(gt=0)] | None = None  # the allowance: from a peak to its floor
     drawdown_trails: Trails | None = None
     drawdown_stops_at: float | None = None  # the highest that the floor goes
+    drawdown_reset_at: Time | None = None  # another value starts the floor afresh, as after a reset
     floor_at_least: FloorDoubt | None = None  # if set, every room to the floor is "at most"
     floor_at_open: float | None = None  # of one that we follow: as this trading day began
     max_contracts: Annotated[float, Meta(gt=0)] | None = None  # at once, with ten micros as one

@@ -23,6 +23,8 @@ export function editAccount(form, { name, id, values }, { accounts, zone }) {
   const others = accounts.filter((it) => it.name !== name);
   const next = others.find(lacksLimits);
   if (zone) fields.rows.get("flat_by").hint.textContent = t("inZone", { zone });
+  const isReset = html("input", { type: "checkbox", name: "is_reset" });
+  if (hasLimits({ values })) fields.rows.get("drawdown_floor").node.append(html("label", { class: "tick" }, isReset, t("wasReset")));
 
   const trails = () => ["daily", "intraday"].includes(fields.get("drawdown_trails"));
   const showNeeded = () => OF_A_TRAILING_FLOOR.forEach((it) => (fields.rows.get(it).node.hidden = !trails()));
@@ -40,7 +42,7 @@ export function editAccount(form, { name, id, values }, { accounts, zone }) {
     const typed = fields.values();
     const isSameRule = typed.drawdown_trails === (fields.saved.drawdown_trails ?? "");
     if (!trails()) for (const it of OF_A_TRAILING_FLOOR) typed[it] = (isSameRule && fields.saved[it]) || "";
-    return { name, id, values: typed };
+    return { name, id, values: typed, is_reset: isReset.checked };
   }
 
   async function catchUp() {
