@@ -13,11 +13,15 @@ from aggregator.core import figure_lookup, snapshot_lookup
 from aggregator.core.snapshot import known_facts
 from aggregator.core.updates import UNREADABLE, encode
 from aggregator.core.wire import LookupData
-from aggregator.errors import BadArgument
+from aggregator.errors import AggregatorError, BadArgument
 from aggregator.markets.moments import other_meaning
+from aggregator.modules import headlines
+from aggregator.modules.bars import lookup as bars
 from aggregator.modules.facts import Written
 from aggregator.modules.lookup import Desk, Lookup
 from aggregator.modules.registry import Modules, Registry
+from aggregator.modules.strikes import lookup as strikes
+from aggregator.modules.trades import lookup as trades
 from aggregator.modules.writer import FactWriter
 
 MAX_ARGUMENT_LENGTH = 200
@@ -49,10 +53,17 @@ class LookupResult(LookupData, frozen=True):
 
 
 def lookups_of(modules: Registry) -> dict[str, Lookup[Any]]:
-    """The one list, for the wire, the command line, MCP and the chat."""
-    own = [lookup for module in modules.values() for lookup in module.lookups]
-    of_any: list[Lookup[Any]] = [figure_lookup.lookup(modules), snapshot_lookup.lookup(modules)]
-    return {lookup.name: lookup for lookup in own + of_any}
+    """The one list, for the wire, the command line, MCP and the chat.
+
+    Ours are named here and not in their modules, so that a publisher does not import them.
+    """
+    lookups: list[Lookup[Any]] = [trades.LOOKUP, headlines.LOOKUP, bars.LOOKUP, strikes.LOOKUP]
+    lookups += [lookup for module in modules.values() for lookup in module.lookups]
+    lookups += [figure_lookup.lookup(modules), snapshot_lookup.lookup(modules)]
+    names = [lookup.name for lookup in lookups]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise AggregatorError(f"Two lookups have the name {twice[0]!r}. Each needs its own.")
+    return dict(zip(names, lookups, strict=True))
 
 
 def checked_call(

@@ -23,12 +23,12 @@ _DAY = (
     rf"today|yesterday|\d{{4}}-\d\d-\d\d|(?:last |{_WEEK},? )?(?:{_NAMES})"
     rf"|(?:{_NAMES})(?:,| of)? {_WEEK}|(?:(?:{_MONTH}) {_NTH}|{_NTH} (?:{_MONTH}))(?:,? \d{{4}})?"
 )
-_OPEN_OR_CLOSE = re.compile(rf"(?:(?P<day>{_DAY})(?:'s)? )?(?:the )?(?P<which>open|close)")
-_MOMENT = re.compile(
-    rf"(?:(?P<day>{_DAY})(?:t|,? (?:at )?))?"
+# Left for `re` to compile on first use: that is slow, and most programs never read a moment.
+_OPEN_OR_CLOSE = rf"(?:(?P<day>{_DAY})(?:'s)? )?(?:the )?(?P<which>open|close)"
+_MOMENT = (
+    rf"(?i)(?:(?P<day>{_DAY})(?:t|,? (?:at )?))?"
     r"(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?)?(?: ?(?P<half>[ap])\.?m\.?)?"
-    r"(?: ?(?P<offset>z|[+-]\d\d(?::?\d\d)?)| (?P<zone>[a-z]+(?:[/ ][a-z_]+){0,2}))?",
-    re.IGNORECASE,
+    r"(?: ?(?P<offset>z|[+-]\d\d(?::?\d\d)?)| (?P<zone>[a-z]+(?:[/ ][a-z_]+){0,2}))?"
 )
 # People write EST all the year round, and mean New York's clock.
 _ZONES = {"UTC": "UTC", "GMT": "UTC"}
@@ -53,7 +53,7 @@ class Range(NamedTuple):
 
 def moment(text: str, zone: tzinfo | None, now: datetime, day: date | None = None) -> datetime:
     """A time without a date is of `day`, or else today's. One without a zone is in `zone`."""
-    typed = _MOMENT.fullmatch(" ".join(text.split()))
+    typed = re.fullmatch(_MOMENT, " ".join(text.split()))
     try:
         if not typed or not (typed["rest"] or typed["half"]):
             raise ValueError
@@ -129,7 +129,7 @@ def time_range(start: str | None, end: str | None, zone: tzinfo, now: datetime) 
         last = day_begins(days[1] + DAY)
     elif end:
         day = first.astimezone(zone).date() if first else None
-        if first and _OPEN_OR_CLOSE.fullmatch(_words(end)):  # that of start's last trading day
+        if first and re.fullmatch(_OPEN_OR_CLOSE, _words(end)):  # that of start's last trading day
             since = last - DAY if last else first
             day = since.astimezone(CHICAGO).date()
             if since >= hours.closes_at(day):
@@ -153,7 +153,7 @@ def day_begins(day: date) -> datetime:
 
 
 def is_time(text: str) -> bool:
-    typed = _MOMENT.fullmatch(_words(text))
+    typed = re.fullmatch(_MOMENT, _words(text))
     return bool(typed and (typed["rest"] or typed["half"]))
 
 
@@ -201,7 +201,7 @@ def _zone(typed: str) -> tzinfo:
 def _point(text: str, zone: tzinfo, now: datetime, day: date | None = None) -> datetime:
     if _words(text) == "now":
         return now
-    if typed := _OPEN_OR_CLOSE.fullmatch(_words(text)):
+    if typed := re.fullmatch(_OPEN_OR_CLOSE, _words(text)):
         named = trading_days(typed["day"] or "", zone, now)
         day = named[0] if named else day or now.astimezone(NEW_YORK).date()
         if typed["which"] == "close":
@@ -217,7 +217,7 @@ def _point(text: str, zone: tzinfo, now: datetime, day: date | None = None) -> d
 
 def _has_day(text: str) -> bool:
     """Or is a word, which is not moved to another day either."""
-    typed = _MOMENT.fullmatch(_words(text))
+    typed = re.fullmatch(_MOMENT, _words(text))
     return typed is None or typed["day"] is not None
 
 

@@ -1,7 +1,7 @@
 """What CME specifies for each futures product that we know."""
 
 import tomllib
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -15,7 +15,8 @@ class Product(NamedTuple):
     parts: int | None = None
 
 
-_GROUPS = tomllib.loads(files("aggregator.markets").joinpath("products.toml").read_text("utf-8"))
+# Not importlib.resources, which takes longer to import than all of this package.
+_GROUPS = tomllib.loads(Path(__file__).with_name("products.toml").read_text("utf-8"))
 PRODUCTS = {
     name: Product(group, **fields)
     for group, products in _GROUPS.items()

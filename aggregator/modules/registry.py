@@ -6,26 +6,25 @@ from functools import cached_property
 from typing import Any
 
 from aggregator.errors import AggregatorError, InvalidState
-from aggregator.modules import calendar, chart, flow, gex, headlines, news, panel
+from aggregator.modules import calendar, chart, flow, gex, news, panel
 from aggregator.modules.account import section as account
-from aggregator.modules.bars import lookup as bars
+from aggregator.modules.bars import table as bars
 from aggregator.modules.module import Module
-from aggregator.modules.strikes import lookup as strikes
-from aggregator.modules.trades import lookup as trades
-from aggregator.modules.trades.merge import OF_ACCOUNTS
+from aggregator.modules.strikes import table as strikes
+from aggregator.modules.trades.merge import HISTORY, OF_ACCOUNTS
 
 ENTRY_POINTS = "aggregator.modules"
 BUILT_IN: tuple[Module[Any], ...] = (
     chart.MODULE,
     gex.MODULE,
     flow.MODULE,
-    replace(account.MODULE, lookups=[trades.LOOKUP], keeps=OF_ACCOUNTS),
-    replace(news.MODULE, lookups=[headlines.LOOKUP]),
+    replace(account.MODULE, keeps=OF_ACCOUNTS),
+    news.MODULE,
     calendar.MODULE,
     panel.MODULE,
     bars.MODULE,
     strikes.MODULE,
-    trades.HISTORY,
+    HISTORY,
 )
 
 Modules = Iterable[Module[Any]]
@@ -76,9 +75,6 @@ def _by_name(modules: list[Any]) -> dict[str, Module[Any]]:
         values = [getattr(module, trait) for module in modules]
         if twice := [value for value in values if values.count(value) > 1]:
             raise AggregatorError(f"Two modules have the {trait} {twice[0]!r}. Each needs its own.")
-    lookups = ["figure", "snapshot", *(it.name for module in modules for it in module.lookups)]
-    if twice := [name for name in lookups if lookups.count(name) > 1]:
-        raise AggregatorError(f"Two lookups have the name {twice[0]!r}. Each needs its own.")
     return {module.name: module for module in modules}
 
 

@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import re
+import subprocess
+import sys
 import threading
 from datetime import UTC, date, datetime, timedelta
 
@@ -201,3 +204,12 @@ def test_a_modules_fault_stops_no_recording_and_is_not_hidden(tmp_path):
         assert desk.settle().last_problem is None
         with pytest.raises(Rejected, match="could not keep all of counts"):
             desk.lookup("sum", how="kept")
+
+
+def test_a_publisher_does_not_import_the_lookups():
+    code = "import sys; from aggregator import Publisher; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "aggregator.modules.bars.table" in imported
+    assert not [
+        name for name in imported if re.fullmatch(r"aggregator\.modules\.\w+\.lookup", name)
+    ]

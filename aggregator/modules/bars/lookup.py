@@ -31,18 +31,14 @@ from aggregator.modules.bars.held import (
 )
 from aggregator.modules.bars.ranges import LONGEST_RANGE, ChartHours
 from aggregator.modules.bars.table import (
-    KEEPS,
     QUARTER_S,
-    Bars,
     Row,
     moment,
     total,
     without,
 )
-from aggregator.modules.chart import MODULE as CHART
 from aggregator.modules.chart import Chart
 from aggregator.modules.lookup import Desk, Lookup, Source
-from aggregator.modules.module import Module
 from aggregator.modules.section import NOTE_LENGTH
 from aggregator.modules.writer import View
 
@@ -277,7 +273,4 @@ LOOKUP = Lookup(
     _find,
     BarsFound,
     bars_text.write,
-)
-MODULE = Module(
-    "bars", "Bars", Bars, CHART.stale_after_s, table_of="chart", lookups=[LOOKUP], keeps=KEEPS
 )

@@ -15,8 +15,10 @@ from aggregator.markets.contracts import contract
 from aggregator.markets.hours import Span
 from aggregator.markets.moments import day_begins
 from aggregator.markets.venues import regular_hours
+from aggregator.modules import chart
 from aggregator.modules.fields import Count, Name, NotNegative, Record, State, Time, freeze
 from aggregator.modules.lookup import Keeps, Page
+from aggregator.modules.module import Module
 from aggregator.modules.writer import Entry
 
 Period = Literal["session", "regular hours", "overnight", "London", "Asia"]
@@ -291,3 +293,4 @@ def _pages(entry: Entry[Bars]) -> Iterator[Page[SessionBars]]:
 
 
 KEEPS = Keeps(SessionBars, _pages, merged)
+MODULE = Module("bars", "Bars", Bars, chart.MODULE.stale_after_s, table_of="chart", keeps=KEEPS)

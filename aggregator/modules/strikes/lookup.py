@@ -19,7 +19,6 @@ from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.future_price import FuturePrice, charted_underlyings
 from aggregator.modules.gex import IN_FUTURE, SPOT, Gex, converted_level, future_of
 from aggregator.modules.lookup import Desk, Lookup, Source
-from aggregator.modules.module import Module
 from aggregator.modules.section import MAX_KEYS_NAMED, first_names, named, note
 from aggregator.modules.strikes.table import Expiry, GammaProfile, Strikes
 from aggregator.modules.writer import Entry, Writer
@@ -337,8 +336,4 @@ LOOKUP = Lookup(
     _find,
     Found,
     _write,
-)
-
-MODULE = Module(
-    "strikes", "Strikes", Strikes, section.MODULE.stale_after_s, table_of="gex", lookups=[LOOKUP]
 )

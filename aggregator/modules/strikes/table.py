@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from aggregator.modules import gex
 from aggregator.modules.fields import Name, Record, State, Time, freeze
+from aggregator.modules.module import Module
 
 # A lookup shows every row, so these bound its size too.
 NEAREST_STRIKES, LARGEST_STRIKES = 11, 4
@@ -64,3 +66,6 @@ class Strikes(State, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         freeze(self, "expiries")
+
+
+MODULE = Module("strikes", "Strikes", Strikes, gex.MODULE.stale_after_s, table_of="gex")

@@ -10,7 +10,6 @@ from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
 from aggregator.modules.account.exposure import point_value_of
 from aggregator.modules.account.state import Account, Position, RoundTrip
 from aggregator.modules.lookup import Desk, Lookup, Source
-from aggregator.modules.module import Module
 from aggregator.modules.section import first_names
 from aggregator.modules.trades import lines as trades_lines
 from aggregator.modules.trades.accounts import Traded, account_named, accounts
@@ -255,8 +254,3 @@ LOOKUP = Lookup(
     TradesFound,
     trades_lines.write,
 )
-
-HISTORY = Module(
-    "account_history", "Account history", AccountHistory, 15 * 60, table_of="account",
-    keeps=OF_HISTORIES,
-)  # fmt: skip

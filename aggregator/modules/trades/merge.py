@@ -10,6 +10,7 @@ from aggregator.markets.hours import trading_day
 from aggregator.markets.likeness import is_same_contract
 from aggregator.modules.account.state import RoundTrip
 from aggregator.modules.lookup import Keeps
+from aggregator.modules.module import Module
 from aggregator.modules.trades.days import (
     AccountDay,
     adds_up,
@@ -19,6 +20,7 @@ from aggregator.modules.trades.days import (
     pnl_of,
 )
 from aggregator.modules.trades.stops import SAME_FILL, continued
+from aggregator.modules.trades.table import AccountHistory
 
 MAX_WITHDRAWN = 500
 OPEN_COSTS = 25  # what an open position's fees may hide. Within it, the count decides
@@ -213,3 +215,7 @@ def _to_the_minute(page: AccountDay) -> AccountDay:
 
 OF_ACCOUNTS = Keeps(AccountDay, pages_of_account, _to_keep, is_trades=True)
 OF_HISTORIES = Keeps(AccountDay, pages_of_history, _to_keep, is_trades=True)
+HISTORY = Module(
+    "account_history", "Account history", AccountHistory, 15 * 60, table_of="account",
+    keeps=OF_HISTORIES,
+)  # fmt: skip
