@@ -50,8 +50,9 @@ def bar_batch(
 
 def ohlc(rows: Batch) -> list[NDArray[np.float64]]:
     """Open, high, low and close, which for a trade are all its price."""
-    names = ("price",) * 4 if rows.dtype == TRADE else ("open", "high", "low", "close")
-    return [rows[name] for name in names]
+    if rows.dtype == TRADE:
+        return [rows["price"]] * 4
+    return [rows[name] for name in ("open", "high", "low", "close")]
 
 
 def micros(at: datetime) -> int:

@@ -159,12 +159,15 @@ class DbnStream:
     ) -> Iterator[SymbolBatch]:
         for rtype in sorted(_TYPES.keys() & np.flatnonzero(np.bincount(rtypes)).tolist()):
             kind, chosen = _TYPES[rtype][0], starts[rtypes == rtype]
-            if 4 * int(np.frombuffer(data, np.uint8)[chosen].min()) < kind.itemsize:
+            size = 4 * int(np.frombuffer(data, np.uint8)[chosen].min())
+            if size < kind.itemsize:
                 raise self._invalid("a record is too short")
-            # A record at every byte, of which the real ones are picked.
-            count = len(data) - kind.itemsize + 1
-            everywhere = np.ndarray(count, f"V{kind.itemsize}", data, strides=(1,))
-            rows = everywhere[chosen].view(kind)
+            if chosen[-1] - chosen[0] == (len(chosen) - 1) * size:  # back to back, so not copied
+                rows = np.ndarray(len(chosen), kind, data, chosen[0], strides=(size,))
+            else:  # a record at every byte, of which the real ones are picked
+                count = len(data) - kind.itemsize + 1
+                everywhere = np.ndarray(count, f"V{kind.itemsize}", data, strides=(1,))
+                rows = everywhere[chosen].view(kind)
             if kind is not _OHLCV and not (is_trade := rows["action"] == ord("T")).all():
                 rows = rows[is_trade]
             if len(rows := self._defined(rows)):

@@ -38,7 +38,7 @@ class Ohlcv:
         # Added strictly in order, so that no figure depends on where batches were cut.
         added = terms(rows)
         added[:, 0] += self.sums
-        if len(rows) > MANY_ROWS and rows.dtype == TRADE and _are_whole(added[0], self.sums):
+        if rows.dtype == TRADE and _are_whole(added[0], self.sums):
             self.sums = added.sum(axis=1)  # whole numbers add up alike in any order
             self.sums[2] = added[2].cumsum()[-1]
         else:
@@ -46,7 +46,8 @@ class Ohlcv:
 
 
 def _are_whole(sizes: Floats, sums: Floats) -> bool:
-    return bool((np.rint(sizes) == sizes).all()) and not (sums[[0, 1, 3]] % 1).any()
+    volume, delta, _, no_side = sums.tolist()
+    return not (volume % 1 or delta % 1 or no_side % 1 or np.count_nonzero(np.rint(sizes) != sizes))
 
 
 def terms(rows: Batch) -> Floats:
