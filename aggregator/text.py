@@ -28,6 +28,8 @@ _MARKUP = re.compile(
 
 def plain(value: str, limit: int = 40) -> str:
     """One bounded line that cannot open a heading, list, link, fence or tag."""
+    if len(value) <= limit and value.isalnum():
+        return value
     line = " ".join(value.split(maxsplit=limit)[:limit])
     if len(line) > limit:
         # Not within a number, whose start would pass for another.
@@ -37,8 +39,11 @@ def plain(value: str, limit: int = 40) -> str:
         line = head + "…"
     if not line.isprintable():
         line = "".join(filter(str.isprintable, line))
-    if line.isalnum():
-        return line
+    return _escaped(line)
+
+
+@lru_cache(maxsize=1024)  # symbols, titles and notes outlast the figures beside them
+def _escaped(line: str) -> str:
     return _MARKUP.sub(lambda match: _SWAPS.get(match[0]) or "\\" + match[0], line.strip())
 
 
@@ -61,10 +66,12 @@ def _without_noise(value: float) -> float:
     return short if math.isclose(short, value, rel_tol=1e-15) else value
 
 
+@lru_cache(maxsize=4096)
 def price(value: float | None) -> str:
     return number(value, 2)
 
 
+@lru_cache(maxsize=1024)
 def signed(value: float | None, decimals: int = 0) -> str:
     text = number(value, decimals)
     return f"+{text}" if value and value > 0 and text != UNKNOWN else text

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, tzinfo
+from itertools import groupby
 from typing import Any
 
 from msgspec import Raw
@@ -327,9 +328,7 @@ class Composer:
 
 def _join_strings(lines: list[Line]) -> list[Line]:
     joined: list[Line] = []
-    for line in lines:
-        if isinstance(line, str) and joined and isinstance(joined[-1], str):
-            joined[-1] += "\n" + line
-        else:
-            joined.append(line)
+    for is_live, group in groupby(lines, callable):
+        run: list[Any] = list(group)
+        joined += run if is_live else ["\n".join(run)]
     return joined

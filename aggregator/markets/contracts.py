@@ -1,5 +1,6 @@
 """What the symbols of options and futures say."""
 
+import functools
 import re
 from datetime import date, datetime, time, timedelta
 from typing import Literal, NamedTuple
@@ -106,6 +107,7 @@ def product(symbol: str) -> str:
     return match[1] if match else symbol.lstrip("/@")
 
 
+@functools.lru_cache(4096)
 def contract(symbol: str) -> str:
     """One spelling for ESH7, ESH27, ES 03-27 and ES MAR27."""
     symbol = _tidy(symbol)

@@ -112,7 +112,7 @@ def known(*figures: tuple[str, str]) -> str:
 
 def joined(separator: str, *parts: object) -> str:
     """The parts that are text. The others stand for what is unknown."""
-    return separator.join(part for part in parts if part and isinstance(part, str))
+    return separator.join([part for part in parts if part and isinstance(part, str)])
 
 
 def cut(shown: int, total: int) -> str:

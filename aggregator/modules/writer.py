@@ -64,6 +64,11 @@ _NO_ITEM = Item()
 _moment = lru_cache(maxsize=1024)(text.moment)
 
 
+@lru_cache(maxsize=16)
+def _midnight(day: date, zone: tzinfo) -> float:
+    return datetime.combine(day, time(), zone).timestamp()
+
+
 class View:
     """The reader's zone and day, and how long the text written for them stays true."""
 
@@ -88,7 +93,7 @@ class View:
         return wall <= self.clock.wall
 
     def midnight(self, day: date) -> float:
-        return datetime.combine(day, time(), self.zone).timestamp()
+        return _midnight(day, self.zone)
 
     def time(self, at: datetime, *, seconds: bool = False) -> str:
         write = text.moment if at.fold else _moment  # the hour that comes twice equals the first

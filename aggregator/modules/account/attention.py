@@ -113,7 +113,7 @@ def _protection(each: Exposure, out: Writer) -> Iterator[Found]:
         if each.pnl is not None:
             words += f"; P&L {out.show(figures.POSITION_PNL, each.pnl, each.basis)}"
         yield Found(kind, about, f"{_held(position)} {words}.")
-    if role := each.passed():
+    if role := each.passed:
         covers = each.stops if role == "stop" else each.targets or []
         at = out.text(figures.STOP_PRICE, covers[0].price)  # the first to fill
         doubt = out.doubt(each.basis)
@@ -204,18 +204,17 @@ def _sources(
     """One line for each source, since one feed's accounts fail together."""
     account, texts = entry.state, dict[str, str]()
     for each in now.exposures or ():
-        position, held = each.position, _held(each.position)
-        found = {}
+        position, found = each.position, {}
         if entry.basis.condition != "fresh":
-            found["account"] = f"Its own figures are not fresh. They show {held}."
+            found["account"] = f"Its own figures are not fresh. They show {_held(position)}."
         elif each.basis and each.basis.condition != "fresh":
-            found["pnl"] = f"Its source's open P&L{out.doubt(each.basis)} values {held}."
+            found["pnl"] = f"Its source's open P&L{out.doubt(each.basis)} values {_held(position)}."
         if each.point_value and position.avg_price is not None and not isinstance(each.mark, Mark):
             pnl_at = account.pnl_as_of or entry.basis.as_of
             if lost := out.read(Chart, lost_mark, position, entry.basis, pnl_at):
                 found[f"chart/{contract(lost.symbol)}"] = (
-                    f"{held} depends on the {plain(lost.symbol)} chart for its price, and that is"
-                    f" not fresh: {CONDITIONS[lost.basis.condition]}; as of"
+                    f"{_held(position)} depends on the {plain(lost.symbol)} chart for its price,"
+                    f" and that is not fresh: {CONDITIONS[lost.basis.condition]}; as of"
                     f" {out.time(lost.basis.as_of)}."
                 )
         if money_counts and not found:
@@ -237,6 +236,8 @@ def _lacking(account: Account, now: Standing, each: Exposure) -> dict[str, str]:
         unknown["drawdown floor"] = "a drawdown_floor to start from"
     elif account.drawdown_floor is not None and now.floor_room is None:
         unknown["drawdown floor"] = "the balance" if account.balance is None else ""
+    if not unknown:
+        return {}
     found, held = {}, _held(each.position)
     if lacks := {limit: what for limit, what in unknown.items() if what}:
         found["figures"] = (

@@ -36,9 +36,10 @@ class Exposure(NamedTuple):
     targets: list[Cover] | None
     unsure: list[Cover] | None  # each may be a stop or a target
     expired_at: datetime | None
+    passed: Role | None  # the kind of order that the price has gone through: it has probably filled
 
     def uncovered(self, covers: list[Cover]) -> float:
-        return round(abs(self.position.quantity) - sum(cover.quantity for cover in covers), 9)
+        return round(abs(self.position.quantity) - sum([cover.quantity for cover in covers]), 9)
 
     def protection(self) -> str | None:
         """Whether stops cover it, in words. None where its orders do not tell."""
@@ -58,25 +59,12 @@ class Exposure(NamedTuple):
         """From entry, of the part that has a stop."""
         return total([cover.pnl for cover in self.stops]) if self.stops else None
 
-    def passed(self) -> Role | None:
-        """The kind of order that the price has gone through, so that it has probably filled."""
-        if any(gap < -0.01 for gap in self._gaps(self.stops)):
-            return "stop"
-        return "target" if any(gap > 0.01 for gap in self._gaps(self.targets)) else None
-
     def risk_from_here(self) -> float | None:
         """Of the part that has a stop."""
-        if (stopped := self.covered_pnl()) is None or self.pnl is None or self.passed():
+        if (stopped := self.covered_pnl()) is None or self.pnl is None or self.passed:
             return None
         share = 1 - self.uncovered(self.stops or []) / abs(self.position.quantity)
         return total([self.pnl * share, -stopped])
-
-    def _gaps(self, covers: list[Cover] | None) -> list[float]:
-        """How much more each one's part is worth now than at that order's price."""
-        if self.pnl is None:
-            return []
-        each = self.pnl / abs(self.position.quantity)
-        return [each * it.quantity - it.pnl for it in covers or () if it.pnl is not None]
 
 
 def exposure(
@@ -106,13 +94,17 @@ def exposure(
     if pnl is not None and value and position.avg_price is not None:
         last = position.avg_price + pnl / position.quantity / value
 
+    roles = [_role(order, position, last) for order in account.orders or ()]
+
     def covers(role: Role) -> list[Cover] | None:
         if account.orders is None:
             return None
+        if role not in roles:
+            return []
         closing = [
             (index, order, order.price if order.type == "limit" else _trigger(order))
             for index, order in enumerate(account.orders)
-            if _role(order, position, last) == role
+            if roles[index] == role
         ]
         # The first to fill comes first.
         way = math.copysign(1, position.quantity) * (-1 if role == "stop" else 1)
@@ -124,10 +116,20 @@ def exposure(
                 wanted, left[index] = round(wanted - quantity, 9), left[index] - quantity
         return found
 
-    stops, targets = covers("stop"), covers("target")
-    return Exposure(
-        position, value, pnl, basis, found, stops, targets, covers("either"), expired_at
-    )
+    stops, targets, unsure = covers("stop"), covers("target"), covers("either")
+    passed = None if pnl is None else _passed(pnl / abs(position.quantity), stops, targets)
+    return Exposure(position, value, pnl, basis, found, stops, targets, unsure, expired_at, passed)
+
+
+def _passed(pnl_each: float, stops: list[Cover] | None, targets: list[Cover] | None) -> Role | None:
+    """By how much more each order's part is worth now than at that order's price."""
+    for it in stops or ():
+        if it.pnl is not None and pnl_each * it.quantity - it.pnl < -0.01:
+            return "stop"
+    for it in targets or ():
+        if it.pnl is not None and pnl_each * it.quantity - it.pnl > 0.01:
+            return "target"
+    return None
 
 
 def point_value_of(position: Position, account: Account) -> float | None:

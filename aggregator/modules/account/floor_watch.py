@@ -222,7 +222,7 @@ class IntradayWatch(Watch):
                 or max(times) - min(times) > LONGEST_BLINK
             ):
                 return None
-            if max(times) - as_of > LONGEST_BLINK or any(each.passed() for each in exposures):
+            if max(times) - as_of > LONGEST_BLINK or any(each.passed for each in exposures):
                 self._unsure_since = self._unsure_since or now.at
         if now.at - min(times) > LONGEST_BLINK and _market_was_open(now.at - LONGEST_BLINK, now.at):
             self.trail.miss("gap")

@@ -117,7 +117,7 @@ def _found(limit: _Limit, now: Standing) -> Found | None:
         words += f"; room left {_shown(limit, left)}"
         if left is limit.known:
             words += _left_out(now)
-        if through := sorted({it for each in now.exposures or () if (it := each.passed())}):
+        if through := sorted({it for each in now.exposures or () if (it := each.passed)}):
             words += f", unless a {through[0]} has filled already"
     text = f"The {limit.name} {words}. {limit.doubt}".rstrip()
     worst = stopped if kind is kinds.LIMIT_AT_STOPS else room

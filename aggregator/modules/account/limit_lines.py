@@ -99,7 +99,7 @@ def _room(now: Standing, amount: float | None, shown: str, needed: str, said: Sa
     if amount is None:
         return f"room left unknown without {needed}"
     words = f"room left {shown}" if said.terms else f"room left {shown}, open P&L included"
-    if kinds := sorted({kind for each in now.exposures or () if (kind := each.passed())}):
+    if kinds := sorted({kind for each in now.exposures or () if (kind := each.passed)}):
         return f"{words}, unless a {kinds[0]} has filled already"
     return words
 

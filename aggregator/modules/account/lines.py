@@ -232,7 +232,7 @@ def _cover(each: Exposure, out: Writer) -> str:
     aim = total([cover.pnl for cover in each.targets])
     if each.targets and aim is not None and not out.is_brief:
         targets += f": {out.show(figures.AT_TARGET, aim)} from entry"
-    if kind := each.passed():
+    if kind := each.passed:
         targets += (
             f". The price is past a {kind}, so it may have filled and this position be out of date"
         )

@@ -37,7 +37,7 @@ def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> Non
         whole = combined(*bases)
         if room is None or room > 0 or not whole or whole.condition != "fresh":
             return None
-        if whole.is_approximate or any(each.passed() for each in now.exposures or ()):
+        if whole.is_approximate or any(each.passed for each in now.exposures or ()):
             return None
         return max(it.as_of for it in bases)
 

@@ -18,6 +18,8 @@ from aggregator.modules.basis import Basis, combined
 from aggregator.modules.chart import Chart
 from aggregator.modules.writer import Entry, Writer
 
+_Lows = list[tuple[datetime, float]]
+
 
 class Carried(NamedTuple):
     """What positions carried into the day had made by the prior day's close."""
@@ -90,8 +92,9 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
     floor_allowed = None
     if floor is not None and at_open is not None and account.day_pnl is not None:
         floor_allowed = total([to_floor, floor - at_open, -account.day_pnl])
+    lows = _day_lows(account)
     passed = [
-        _passed_at(account, seen, allowed, out) if is_current else None
+        _passed_at(account, lows, seen, allowed, out) if is_current else None
         for seen, allowed in (
             (account.loss_limit_passed_at, account.daily_loss_limit),
             (account.floor_passed_at, floor_allowed),
@@ -131,15 +134,19 @@ def _is_of_today(account: Account, at: datetime, out: Writer) -> bool:
     return trading_day(at) >= trading_day(out.clock.at)
 
 
+def _day_lows(account: Account) -> _Lows:
+    """Where its source gives none, the day's P&L after each trade."""
+    if account.day_lows is not None:
+        return [(low.at, low.pnl) for low in account.day_lows]
+    trips = sorted(account.trades or (), key=lambda trip: trip.closed_at)
+    sums = accumulate(trip.pnl for trip in trips)
+    return [(trip.closed_at, pnl) for trip, pnl in zip(trips, sums, strict=True)]
+
+
 def _passed_at(
-    account: Account, seen: datetime | None, allowed: float | None, out: Writer
+    account: Account, lows: _Lows, seen: datetime | None, allowed: float | None, out: Writer
 ) -> datetime | None:
     """When the day had first lost what it was `allowed` to, or was `seen` at that limit."""
-    lows = [(low.at, low.pnl) for low in account.day_lows or ()]
-    if account.day_lows is None and account.trades:
-        trips = run_of(account.trades).trips
-        sums = accumulate(trip.pnl for trip in trips)
-        lows = [(trip.closed_at, pnl) for trip, pnl in zip(trips, sums, strict=True)]
     times = [at for at, pnl in lows if allowed is not None and round(allowed + pnl, 2) <= 0]
     return min((at for at in (*times, seen) if at and _is_of_today(account, at, out)), default=None)
 

@@ -68,7 +68,7 @@ def _position(reading: Reading, entry: Entry[Account], each: Exposure) -> View:
         "stops": _covers(each.stops),
         "targets": _covers(each.targets),
         "uncovered": None if is_unsure else each.uncovered(each.stops or []),
-        "passed": each.passed(),
+        "passed": each.passed,
         "has_expired": bool(each.expired_at),
     }
 
