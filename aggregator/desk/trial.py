@@ -23,7 +23,8 @@ from aggregator.desk.settings import Settings, VendorTable
 from aggregator.feeds.run.errors import Fault, SourceError, explained
 from aggregator.feeds.run.inputs import flag
 from aggregator.feeds.run.limits import AccountTables, DeskLimits
-from aggregator.feeds.run.outlet import Outlet, Outlets
+from aggregator.feeds.run.outlet import Outlet
+from aggregator.feeds.run.outlets import Outlets
 from aggregator.feeds.run.runner import Connector
 from aggregator.feeds.run.settings import Feed, is_url
 from aggregator.feeds.sources.reader import READ_MEMORY

@@ -51,6 +51,7 @@ class Servers:
         self.urls = [_checked(url.strip()) for each in addresses for url in each.split(",")]
         if not self.urls:
             raise AggregatorError("NATS needs an address")
+        self.keys_used: dict[str, str] = {}
         self._store_problem = ""  # which matters only if the server wants a login
 
     def secret_address(self) -> str:
@@ -109,10 +110,11 @@ class Servers:
         if any(map(_variable, ("NATS_PASSWORD", "NATS_TOKEN", "NATS_CREDS", "NATS_NKEY"))):
             return _variable(variable)
         try:
-            return key_store.key_for(variable, self.secret_address()) or None
+            key = key_store.key_for(variable, self.secret_address())
         except key_store.StoreError as error:
-            self._store_problem = str(error)
-            return None
+            key, self._store_problem = "", str(error)
+        self.keys_used[variable] = key
+        return key or None
 
 
 def _checked(url: str) -> str:
