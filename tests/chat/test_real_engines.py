@@ -11,7 +11,7 @@ from tests.chat.real_engines import llama_server, ollama_server
 from tests.prompt.passages import PASSAGES
 
 # The snapshot's length moves with the markets' hours. At any hour, part of the thread fits in this.
-WINDOW = 2176
+WINDOW = 2304  # llama.cpp rounds its window up to a multiple of 256
 
 
 @pytest.fixture(scope="module")
