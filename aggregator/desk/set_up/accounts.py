@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from aggregator.clock import read_clock
 from aggregator.core.snapshot import Snapshot, entries_of
 from aggregator.desk.set_up import toml_text
 from aggregator.desk.set_up.draft import Draft, changed, id_of
@@ -13,6 +14,7 @@ from aggregator.desk.set_up.refusal import Refusal, changed_meanwhile
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.limits import AccountTable
 from aggregator.feeds.run.settings import Key
+from aggregator.markets.hours import trading_day
 from aggregator.modules import Account
 
 LEAST_SHARE = 0.2  # of the balance: a floor with a digit missing is below it
@@ -35,6 +37,7 @@ class Entered(Struct, kw_only=True, forbid_unknown_fields=True):
     id: str  # of its table as the form showed it
     values: dict[str, str] = {}
     is_sure: bool = False  # of a floor that does not fit the balance
+    is_reset: bool = False  # which may well restore the very floor that the form shows
 
 
 def listed(draft: Draft, snapshot: Snapshot | None) -> list[dict[str, Any]]:
@@ -61,11 +64,16 @@ def save(draft: Draft, entered: Entered, snapshot: Snapshot | None) -> None:
     if id_of(before) != entered.id:
         raise changed_meanwhile()
     changes = FORM.changes(entered.values, before)
+    if entered.is_reset:
+        changes["drawdown_reset_at"] = now = read_clock().at.replace(microsecond=0)
+        if "drawdown_floor" in changed(before, changes):
+            changes.setdefault("drawdown_floor_date", trading_day(now))
     try:
         limits = AccountTable.read(table := changed(before, changes))
     except (msgspec.ValidationError, AggregatorError) as error:
         raise Refusal("other", str(error)) from None
-    if snapshot and "drawdown_floor" in changes and not entered.is_sure:
+    is_new_floor = "drawdown_floor" in changes or entered.is_reset
+    if snapshot and is_new_floor and not entered.is_sure:
         for entry in entries_of(snapshot).get("account", []):
             if entered.name in (entry.key, entry.state.name) and not entry.is_shared:
                 check_floor(limits, entry.state)
