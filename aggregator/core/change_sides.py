@@ -41,6 +41,11 @@ class Side:
         return getattr(held and held.state, "simulated", False)
 
     @cached_property
+    def read_from(self) -> str | None:
+        held = self.snapshot.topics.get(self.topic)
+        return getattr(held and held.state, "read_from", None)
+
+    @cached_property
     def price(self) -> Written | None:
         return next(iter(self.having(Trait.LAST)), None)
 

@@ -49,6 +49,7 @@ class _Pair:
             and held
             and then.values(Trait.SUBJECT) == now.values(Trait.SUBJECT)
             and then.is_simulated == now.is_simulated
+            and then.read_from == now.read_from
         )
         self.is_same_day = bool(
             was
@@ -135,6 +136,8 @@ class _Pair:
         both = all(self.now.topic in side.snapshot.topics for side in (self.then, self.now))
         if both and not self.is_same_thing:
             words = f"was {state(self.then)}, now {state(self.now)}; figures not compared"
+            if self.then.read_from != self.now.read_from:
+                words = f"its source changed, which is no trade: {words}"
             yield self._change(Rank.TOPICS, words)
         elif state(self.then) != state(self.now):
             yield self._change(Rank.TOPICS, f"was {state(self.then)}, now {state(self.now)}")

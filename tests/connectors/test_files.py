@@ -161,13 +161,6 @@ def test_a_typed_figure_is_dropped_once_outdated(
         assert getattr(eventually(lambda: held.get(topic)).state, field) is None
 
 
-def test_two_sources_never_share_a_topic(tmp_path, log):
-    for name in "ab":
-        write(tmp_path / name, FILLS)
-    with followed("account", tmp_path / "a", tmp_path / "b"):
-        assert "Two sources hold account/A" in eventually(lambda: log("feed.failed"))[0]
-
-
 def test_several_accounts_and_then_one_with_no_name(served, tmp_path):
     file = tmp_path / "fills.csv"
     write(file, FILLS + SECOND_ACCOUNT)

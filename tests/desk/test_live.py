@@ -3,12 +3,13 @@
 import json
 import os
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
 
 from aggregator import Publisher, key_store
+from aggregator.core.changes import changes
 from aggregator.desk.settings import load
 from aggregator.desk.topics import topics_by_feed
 from aggregator.desk.watch import NOT_APPLIED
@@ -170,3 +171,45 @@ def test_a_mistake_leaves_the_last_good_settings_also_to_a_new_feeds_process(des
     assert "unknown setting `adress`" in refusal["reason"]
     save(desk, GEX)
     eventually(lambda: NOT_APPLIED not in desk.snapshot().markdown)
+
+
+def test_a_platform_takes_over_an_exported_account_with_no_trade_invented_or_lost(desk, gateway):
+    store(gateway, KEY)
+    rows = ["time,account,symbol,side,quantity,price,commission"]
+    days = [datetime.now(UTC) - timedelta(days=back) for back in (21, 14)]
+
+    def export(day):
+        for minute, (side, price) in enumerate([("Buy", 5000), ("Sell", 5001)]):
+            monday = day - timedelta(days=day.weekday())
+            rows.append(f"{monday:%Y-%m-%d}T15:0{minute}:00Z,50KTC-1,ES,{side},1,{price},0")
+        write(desk.folder / "fills.csv", "\n".join(rows) + "\n", time.time())
+
+    def trades():
+        with desk.client() as client:
+            found = client.lookup(
+                "trades", start=f"{days[0] - timedelta(days=7):%Y-%m-%d}", end="today"
+            )
+        return [it["pnl"] for it in json.loads(bytes(found.data))["trades"]]
+
+    def source():
+        topic = desk.snapshot().topics.get("account/50KTC-1")
+        return topic and ("file" if topic.state.read_from else "platform")
+
+    export(days[0])
+    save(desk, file := '[[feed]]\nmodule = "account"\nsource = "fills.csv"\n')
+    desk.start(env=STORE)
+    eventually(lambda: source() == "file")
+    save(desk, file + gateway.feed)
+    eventually(lambda: source() == "platform")
+    export(days[1])
+    eventually(lambda: trades() == [50, 50])
+    row = desk.call("GET", "/api/set-up/overview")["sources"][0]
+    assert (row["topics"], row["yielded"]) == ([], ["account/50KTC-1"])
+    before = desk.snapshot()
+    save(desk, file)
+    eventually(lambda: source() == "file")
+    assert "its source changed" in changes(before, desk.snapshot()).markdown
+    assert trades() == [50, 50]
+    save(desk, gateway.feed)
+    eventually(lambda: source() == "platform")
+    assert trades() == [50, 50]  # from the journal alone

@@ -8,6 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from aggregator import Snapshot, render
+from aggregator.chat.web.desk.accounts import accounts_view
+from aggregator.chat.web.desk.reading import Reading
+from aggregator.core.changes import changes
+from aggregator.markets.hours import trading_day
 from aggregator.modules import Account, Calendar, Chart, Event, Order, Position, RoundTrip
 from tests.core.rig import START, Rig
 from tests.desks import copy_of, desk
@@ -335,6 +339,35 @@ def test_a_copy_out_of_step():
         "B: OUT OF STEP with A, which it copied: it is flat, and the other is long 2 ESH6."
     ]
     assert kinds(leader, replace(FLAT, name="B", trades=(trip(15),))) == []
+
+
+def test_a_past_days_copy_is_out_of_step_only_with_a_position():
+    leader = replace(FLAT, trades=(trip(30), trip(20), trip(10)))
+    copy = replace(leader, name="B", trades=leader.trades[:2])
+    assert kinds(leader, copy) == ["out_of_step"]
+    leader, copy = (replace(it, trading_day=date(2020, 3, 2)) for it in (leader, copy))
+    assert kinds(leader, copy) == []
+    assert "out_of_step" in kinds(replace(leader, positions=(LONG,)), copy)
+
+
+def test_an_old_export_is_left_out_of_the_days_sum():
+    today = replace(FLAT, currency="USD", day_pnl=100, trading_day=trading_day(NOW))
+    old = replace(today, day_pnl=7, trading_day=date(2020, 3, 2))
+    held = snapshot(replace(old, name="A"), replace(today, name="B"), replace(today, name="C"))
+    assert (
+        "realised day P&L +200.00 (of 2 accounts only; left out, as not dated the current trading"
+        " day: A)"
+    ) in held.markdown
+    (shown,) = accounts_view(Reading(held))["sums"]
+    assert (shown["day_pnl"]["value"], shown["leaves_out_days"]) == (200, True)
+
+
+def test_a_change_of_source_closes_and_opens_no_position():
+    live, exported = snapshot(SAFE), snapshot(replace(FLAT, read_from="1a"))
+    for told in (changes(live, exported).markdown, changes(exported, live).markdown):
+        assert "its source changed, which is no trade" in told
+        assert "closed" not in told
+        assert "opened" not in told
 
 
 UNVALUED = replace(SAFE, positions=(replace(LONG, unrealized_pnl=None),))

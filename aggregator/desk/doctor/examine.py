@@ -83,13 +83,14 @@ async def _examine_desk(
 
 async def _sources(settings: Settings, status: Status | None) -> AsyncIterator[Source]:
     topics = topics_by_feed(settings) if status else [[] for _ in settings.feed]
+    yielded = topics_by_feed(settings, yielded=True) if status else topics
     turns = asyncio.Semaphore(AT_ONCE)
 
     async def one(number: int) -> Source:
         exam, crashes = SourceExam(settings, number), list[Check]()
         async with turns:
             with _finishing(exam.name, crashes.append):
-                return await exam.run(status, topics[number - 1])
+                return await exam.run(status, topics[number - 1], yielded[number - 1])
         return Source(crashes[0])
 
     for task in [asyncio.create_task(one(n)) for n in range(1, len(settings.feed) + 1)]:

@@ -70,12 +70,17 @@ class SourceExam:
             what = VENDORS[self._vendor].title if self._vendor in VENDORS else "unknown type"
         self.name = f"Source {number} ({what})"
 
-    async def run(self, status: Status | None, topics: Sequence[str]) -> Source:
+    async def run(
+        self, status: Status | None, topics: Sequence[str], yielded: Sequence[str] = ()
+    ) -> Source:
         """`status` is that of the desk which runs this source, and `topics` are the source's."""
         if check := await asyncio.to_thread(self._mistake):
             return Source(check)
         if status and (source := self._as_running(status, topics)):
             return source
+        if yielded:
+            finding = "The desk is following it. A platform or a newer file gives the same data."
+            return Source(self._check("ok", finding))
         if isinstance(self._feed, VendorTable) and self._vendor != "ninjatrader":
             return Source(await asyncio.to_thread(self._without_login, self._feed))
         if isinstance(self._feed, Feed) and (urls := list(filter(is_url, self._feed.sources))):

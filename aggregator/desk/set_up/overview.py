@@ -20,22 +20,25 @@ def overview(
 ) -> dict[str, Any]:
     """`started` is what the file said at the start, and `held` has the accounts."""
     settings, problem, topics = started, None, [list[str]() for _ in draft.feeds]
+    yielded = topics
     try:
         settings = parse(draft.data, draft.file, remember=False)
-        topics = topics_by_feed(settings)
+        topics, yielded = topics_by_feed(settings), topics_by_feed(settings, yielded=True)
         settings.connectors(Registry())  # which checks the vendors' tables
     except AggregatorError as error:
         problem = str(error)
     return {
         "problem": problem,
         "needs_restart": needing_restart(started, settings),
-        "sources": [_source(*it, status) for it in zip(draft.feeds, topics, strict=True)],
+        "sources": [_source(*it, status) for it in zip(draft.feeds, topics, yielded, strict=True)],
         "has_data": bool(status and status.topics),
         "accounts": accounts.listed(draft, held),
     }
 
 
-def _source(table: Table, topics: list[str], status: Status | None) -> dict[str, Any]:
+def _source(
+    table: Table, topics: list[str], yielded: list[str], status: Status | None
+) -> dict[str, Any]:
     kind = kind_of(table)
     return {
         "id": id_of(table),
@@ -43,6 +46,7 @@ def _source(table: Table, topics: list[str], status: Status | None) -> dict[str,
         "summary": sources.summary(table),
         "is_plan": plan.is_plan(table),
         "topics": [_topic(it, status) for it in topics] if status else [],
+        "yielded": yielded if status else [],
     }
 
 

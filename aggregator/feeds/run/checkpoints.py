@@ -43,6 +43,7 @@ class Fingerprint(Struct, frozen=True):
 class Checkpoint(Struct):
     format: Literal[1] = 1
     topics: list[str] = []
+    yielded: list[str] = []  # topics that it gives too, and another feed holds
     keyed: list[str] = []  # modules in which it has had several instruments
     documents: list[Fingerprint] = []  # the last good one of each source
     typed_for: dict[str, tuple[int, int]] = {}  # by setting: checksums of it, and of its data

@@ -170,7 +170,12 @@ class DeskLimits:
         self._last: dict[object, tuple[object, list[Reading]]] = {}
 
     def apply(
-        self, feed: object, key: str | None, limits: Limits, readings: Sequence[Reading]
+        self,
+        feed: object,
+        key: str | None,
+        limits: Limits,
+        readings: Sequence[Reading],
+        read_from: str | None = None,
     ) -> Sequence[Reading]:
         """`key` and `limits` are the feed's own. An account's table wins over those limits."""
         self._found[feed] = {
@@ -180,15 +185,25 @@ class DeskLimits:
         }
         basis = tuple(readings), (warning := self._unmatched())
         if feed not in self._last or self._last[feed][0] != basis:
-            self._last[feed] = basis, [self._limited(it, key, limits, warning) for it in readings]
+            self._last[feed] = (
+                basis,
+                [self._limited(it, key, limits, warning, read_from) for it in readings],
+            )
         return self._last[feed][1]
 
     def _limited(
-        self, reading: Reading, key: str | None, limits: Limits, warning: str | None
+        self,
+        reading: Reading,
+        key: str | None,
+        limits: Limits,
+        warning: str | None,
+        read_from: str | None,
     ) -> Reading:
         if not isinstance(reading.state, Account):
             return reading
         account = limits.beneath(self._tables.amend(_key(reading, key), reading.state))
+        if read_from:
+            account = structs.replace(account, read_from=read_from)
         warnings = (*reading.warnings, warning) if warning else reading.warnings
         return structs.replace(reading, state=account, warnings=warnings)
 

@@ -25,15 +25,20 @@ class Messages:
     def of_states(
         self, module: str, readings: Sequence[Reading], naming: Naming, *, is_keyed: bool
     ) -> dict[str | None, tuple[Reading, Outgoing]]:
-        """By key, in the order of the readings."""
+        """By key. Of two readings with one key, the newer counts, or else the first."""
         if len(readings) > MAX_KEYS:
             problem = f"it holds over {MAX_KEYS} instruments. Choose with --symbol."
             raise SourceError(Fault.TOO_LARGE, problem, source=self._feed.name, setting="symbol")
-        before, now = self._checked.get(module, {}), {}
+        before = self._checked.get(module, {})
+        now: dict[str | None, tuple[Reading, Outgoing]] = {}
         for reading in readings:
             key = self._key(reading, is_keyed, module in naming.shared, naming.label)
             if key in now:
-                raise conflict(f"{module}/{key}" if key else module)
+                reason = f"It gives {now[key][1].topic} twice. Only the newer is used."
+                self._log("warning", "feed.warning", module, reason=reason)
+                held_at = now[key][0].as_of
+                if not (reading.as_of and held_at and reading.as_of > held_at):
+                    continue
             if key in before and before[key][0] is reading:
                 now[key] = before[key]
             else:
@@ -83,11 +88,3 @@ class Messages:
             problem = f"it cannot be published: {error}."
             fault = Fault.AHEAD if isinstance(error, FromTheFuture) else Fault.INVALID
             raise SourceError(fault, problem, source=self._feed.name) from None
-
-
-def conflict(topic: str) -> SourceError:
-    problem = (
-        f"Two sources hold {topic}. Give each its own key, or put a pattern in quotes to read"
-        " only the newest file."
-    )
-    return SourceError(Fault.CONFLICT, problem)

@@ -19,6 +19,7 @@ class FeedInfo:
     key: str | None = None
     stale_after_s: float | None = None
     limits: Limits = NO_LIMITS  # for all of its accounts
+    is_platform: bool = False  # so it outranks a file or address that gives the same topic
     may_keep_waiting: bool = False  # for a first answer, which the snapshot then says
     is_polled: bool = False  # so one good reading shows that it has recovered
     is_from_desks: bool = False  # it brings other desks' topics, which never compete with ours

@@ -11,11 +11,13 @@ from aggregator.bus.log import ThrottledLog
 from aggregator.core.limits import MAX_NAME_LENGTH
 from aggregator.core.outgoing import Outgoing
 from aggregator.core.wire import LOADING
-from aggregator.feeds.run.checkpoints import Checkpoint, CheckpointFile
+from aggregator.feeds.run.checkpoints import Checkpoint, CheckpointFile, checksum
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Reading
-from aggregator.feeds.run.messages import Messages, conflict
+from aggregator.feeds.run.messages import Messages
 from aggregator.feeds.run.naming import FeedInfo, Naming, checkpoint_file
+from aggregator.modules import Account
+from aggregator.modules.trades.table import standing_alone
 
 if TYPE_CHECKING:
     from aggregator.feeds.run.outlets import Outlets
@@ -31,11 +33,11 @@ class Outlet:
         self.feed, self.naming = feed, naming
         self.checkpoint = Checkpoint()
         self.last_error: SourceError | None = None
-        self.successes = 0
+        self.successes = self.place = 0
         self.lock = threading.RLock()  # the settings change in another thread than the feed's
         self._outlets, number = outlets, next(outlets.numbers)
         self._via = f"-shared{number}" if feed.is_from_desks else ""
-        self._owners = {} if feed.is_from_desks else outlets.owners
+        self._claims = outlets.claims
         self._file: CheckpointFile | None = None
         self._messages = Messages(feed, outlets.modules, self.log)
         names = (*feed.modules, *self._messages.table_names)
@@ -60,8 +62,8 @@ class Outlet:
                 self._begin_loading(module)
         self._next_event = dict.fromkeys(self.feed.modules, "feed.started")
         for topic in self.checkpoint.topics:
-            if topic not in self._loading.values():
-                self._sent.get(topic.partition("/")[0], {})[topic] = Outgoing(topic)
+            if topic not in self._loading.values() and topic.partition("/")[0] in self._sent:
+                self._send(topic.partition("/")[0], Outgoing(topic))
         self._remember()
 
     def publish(
@@ -141,16 +143,13 @@ class Outlet:
         """Its data stays until `send_again`, so a topic that keeps its name has no gap."""
         with self._outlets.lock:
             for name, sent in self._sent.items():
-                module = self._outlets.modules[name].table_of or name
                 for topic, message in list(sent.items()):
                     if message.encoded is UNSET:
                         self._withdraw(name, topic)
-                    elif self._published.get(module) and self._may_use(topic):
-                        self._owners.pop(topic, None)
         for topic in self._loading.values():
             self._outlets.send(Outgoing(topic, None))
         if self._file:
-            self._file.save(structs.replace(self.checkpoint, topics=[]))
+            self._file.save(structs.replace(self.checkpoint, topics=[], yielded=[]))
 
     def take_name(self, naming: Naming) -> None:
         self.naming = naming
@@ -202,21 +201,39 @@ class Outlet:
         """Gives them as sent, with their limits."""
         readings, feed, keyed = published.readings, self.feed, self.checkpoint.keyed
         if module == "account":
+            is_followed_file = self._file and not feed.is_platform
+            read_from = f"{checksum(feed.identity):08x}" if is_followed_file else None
             with self._outlets.lock:
-                readings = self._outlets.limits.apply(self, feed.key, feed.limits, readings)
+                readings = self._outlets.limits.apply(
+                    self, feed.key, feed.limits, readings, read_from
+                )
         is_keyed = len(readings) > 1 or module in keyed
         by_key = self._messages.of_states(module, readings, self.naming, is_keyed=is_keyed)
         if is_keyed and module not in keyed:
             keyed.append(module)  # an instrument that is left alone keeps its key
-        messages = []
-        for (_, message), own in zip(by_key.values(), published.problems, strict=True):
-            problem = mark if mark and not message.is_clear() else own
+        messages, problems = [], dict(zip(map(id, readings), published.problems, strict=True))
+        for reading, message in by_key.values():
+            problem = mark if mark and not message.is_clear() else problems[id(reading)]
             messages.append(structs.replace(message, problem=problem) if problem else message)
         if mark and all(message.is_clear() for message in messages):
             messages.append(Outgoing(self._placeholder(module), problem=mark))
-        tables = self._messages.of_tables(module, {key: it for key, (it, _) in by_key.items()})
-        self._replace(module, messages, tables)
+        with_tables = {key: it for key, (it, _) in by_key.items()} | self._histories(by_key)
+        self._replace(module, messages, self._messages.of_tables(module, with_tables))
         return readings
+
+    def _histories(
+        self, by_key: Mapping[str | None, tuple[Reading, Outgoing]]
+    ) -> dict[str | None, Reading]:
+        """The trades of each account that another feed holds, under a key of their own."""
+        found: dict[str | None, Reading] = {}
+        for key, (reading, message) in by_key.items():
+            with self._outlets.lock:
+                has_yielded = self._claims.is_outranked(self, message)
+            if has_yielded and isinstance(reading.state, Account):
+                table = standing_alone(reading.state, key, reading.tables)
+                own_key = f"{key}/{self.naming.label}"[:MAX_NAME_LENGTH]
+                found[own_key] = structs.replace(reading, tables=(table,))
+        return found
 
     def _replace(
         self,
@@ -226,14 +243,11 @@ class Outlet:
     ) -> None:
         by_topic = {message.topic: message for message in messages}
         with self._outlets.lock:
-            if taken := [topic for topic in by_topic if not self._may_use(topic)]:
-                raise conflict(taken[0])
             # Tables first, so that whoever sees a state can look into it.
             for name, its in {**tables, module: by_topic}.items():
                 for topic in self._sent[name].keys() - its.keys():
                     self._withdraw(name, topic)
-                for topic, message in its.items():
-                    self._owners[topic] = self
+                for message in its.values():
                     self._send(name, message)
 
     def _clear(self, module: str) -> None:
@@ -267,9 +281,10 @@ class Outlet:
     def _mark(self, module: str, problem: str) -> None:
         with self._outlets.lock:
             self._marks[module] = problem
-            held = self._sent[module].values()
-            messages = [m for m in held if not m.is_clear() and self._may_use(m.topic)]
-            for message in messages or [Outgoing(self._placeholder(module))]:
+            messages = [it for it in self._sent[module].values() if not it.is_clear()]
+            if not any(self._may_use(it.topic) for it in messages):
+                messages.append(Outgoing(self._placeholder(module)))
+            for message in messages:
                 is_silent = bool(self._via and message.encoded)
                 self._send(module, structs.replace(message, problem=problem, is_silent=is_silent))
 
@@ -289,23 +304,33 @@ class Outlet:
         return topic if is_own else f"{topic[:60]}/{self.naming.label}"
 
     def _may_use(self, topic: str) -> bool:
-        return self._owners.get(topic, self) is self
+        with self._outlets.lock:
+            return bool(self._via) or self._claims.holder(topic) in (None, self)
 
     def _send(self, module: str, message: Outgoing) -> None:
-        if self._sent[module].get(message.topic) != message:
-            self._sent[module][message.topic] = message
-            self._outlets.send(structs.replace(message, via=self._via))
+        if self._sent[module].get(message.topic) == message:
+            return
+        self._sent[module][message.topic] = message
+        with self._outlets.lock:
+            if not self._via:
+                self._claims.offer(self, message)
+            elif message != Outgoing(message.topic):
+                self._outlets.send(structs.replace(message, via=self._via))
 
     def _withdraw(self, module: str, topic: str) -> None:
-        if self._may_use(topic):
+        if self._via:
             self._send(module, Outgoing(topic, None))
-            self._owners.pop(topic, None)
+        else:
+            self._claims.withdraw(self, topic)
         del self._sent[module][topic]
 
     def _remember(self) -> None:
         self._throttle.tick(time.monotonic())
         if self._file:
-            held = (message for sent in self._sent.values() for message in sent.values())
-            topics = [message.topic for message in held if not message.is_clear()]
-            self.checkpoint.topics = [*topics, *self._loading.values()]
+            given = [it for sent in self._sent.values() for it in sent.values()]
+            held = [it.topic for it in given if not it.is_clear() and self._may_use(it.topic)]
+            self.checkpoint.topics = [*held, *self._loading.values()]
+            self.checkpoint.yielded = [
+                it.topic for it in given if it.encoded and not self._may_use(it.topic)
+            ]
             self._file.save(self.checkpoint)

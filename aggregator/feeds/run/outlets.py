@@ -9,6 +9,7 @@ from msgspec import UNSET, structs
 
 from aggregator.core.outgoing import Outgoing
 from aggregator.core.wire import LOADING
+from aggregator.feeds.run.claims import Claims
 from aggregator.feeds.run.limits import DeskLimits, Limits
 from aggregator.feeds.run.naming import FeedInfo, namings
 from aggregator.feeds.run.outlet import Outlet
@@ -26,7 +27,7 @@ class Outlets:
         accounts: Mapping[str, Limits] | None = None,
     ) -> None:
         self.modules = modules
-        self.owners: dict[str, Outlet] = {}
+        self.claims = Claims(modules, self.send)
         self.lock = threading.RLock()  # taken after an outlet's own, never before
         self.numbers = itertools.count(1)
         self._send = send
@@ -48,6 +49,13 @@ class Outlets:
             for outlet, _ in staying:
                 locks.enter_context(outlet.lock)
             self.limits = DeskLimits(accounts or {}, with_accounts)
+            self.each = [
+                it if isinstance(it, Outlet) else Outlet(it, self, name) for it, name in named
+            ]
+            with self.lock:
+                for place, outlet in enumerate(self.each):
+                    outlet.place = place
+                self.claims.settle_all()
             # In rounds, since one may take the name that another gives up.
             renamed = [(outlet, naming) for outlet, naming in staying if naming != outlet.naming]
             for outlet, _ in renamed:
@@ -58,7 +66,6 @@ class Outlets:
                 outlet.send_again()
             for outlet, _ in staying:
                 outlet.mark_again()
-        self.each = [it if isinstance(it, Outlet) else Outlet(it, self, name) for it, name in named]
 
     def send(self, message: Outgoing) -> None:
         with self.lock:

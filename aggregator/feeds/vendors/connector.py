@@ -84,6 +84,7 @@ class VendorConnector:
             identity=repr((name, settings.key, subject)),
             key=settings.key,
             stale_after_s=settings.stale_after_s,
+            is_platform=True,
             may_keep_waiting=True,
             is_polled=self.is_polled,
             settings=settings,

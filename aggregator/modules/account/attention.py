@@ -55,7 +55,8 @@ def attention(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Concer
                 )  # fmt: skip
             yield from _before_releases(entry, now, releases, its)
             yield from _lost_positions(entry, its)
-        if group and (odd := group.out_of_step):
+        odd = group.out_of_step if group else None
+        if odd and (now.is_current or now.exposures or odd.in_position):
             text = f"OUT OF STEP with {_name(odd.other)}, which it copied: {odd.how}."
             yield Concern(kinds.OUT_OF_STEP, entry, text, name=name, line=first)
         yield from _sources(entry, now, money_counts, its)

@@ -192,18 +192,31 @@ def _accounts(count: int, kind: str) -> str:
     return f"{count:,} {kind}account{'' if count == 1 else 's'}"
 
 
+def _of_one_day(same: list[Listed]) -> list[Listed]:
+    """All of them, or where days differ, as with an old export, those that have the current day."""
+    for some in (same, [it for it in same if it.now.is_current and it.account.trading_day]):
+        if len({each.account.trading_day for each in some}) == 1:
+            return some
+    return []
+
+
 def _sums(same: list[Listed], kind: str) -> str:
-    first = same[0]  # a fact belongs to one topic
+    of_day = _of_one_day(same)
+    counted = of_day or same
+    first = counted[0]  # a fact belongs to one topic
     show = first.out.about(account=_accounts(len(same), kind)).show
     held = combined(*(each.entry.basis for each in same))
     balance = show(figures.SUM_BALANCE, total([each.account.balance for each in same]), held)
-    is_one_day = len({each.account.trading_day for each in same}) == 1
-    realised = total([each.account.day_pnl for each in same]) if is_one_day else None
-    day_pnl = show(
-        figures.SUM_DAY_PNL, realised, combined(held, *(it.now.day_basis for it in same))
-    )
+    realised = total([each.account.day_pnl for each in of_day]) if of_day else None
+    basis = combined(*(it.entry.basis for it in counted), *(it.now.day_basis for it in counted))
+    whose = _accounts(len(counted), kind)
+    day_pnl = first.out.about(account=whose).show(figures.SUM_DAY_PNL, realised, basis)
     if realised is not None and not first.now.is_current:
         day_pnl += f" (for {first.account.trading_day})"
+    if len(counted) < len(same):
+        entries = {each.entry for each in counted}
+        names = first_names([it.name for it in same if it.entry not in entries], 3)
+        day_pnl += f" (of {whose} only; left out, as not dated the current trading day: {names})"
     basis = combined(held, *(each.now.open_basis for each in same))
     open_pnl = show(figures.SUM_OPEN_PNL, total([each.now.open_pnl for each in same]), basis)
     return f"balance {balance}; realised day P&L {day_pnl}; open P&L {open_pnl}"

@@ -92,6 +92,8 @@ class Account(State, frozen=True, kw_only=True):
       `drawdown_floor`, and fills in `floor_at_open` and, if the floor may be higher,
       `floor_at_least`. It also fills in `loss_limit_passed_at`, `floor_passed_at` and
       `last_positions`.
+    - `read_from` is an id of the file or address that a feed follows. Two states that differ in it
+      are not compared.
     """
 
     name: str | None = None
@@ -125,6 +127,7 @@ class Account(State, frozen=True, kw_only=True):
     loss_limit_passed_at: Time | None = None
     floor_passed_at: Time | None = None
     last_positions: tuple[Position, ...] | None = None  # kept likewise, while they are unknown
+    read_from: str | None = None
 
     def __post_init__(self) -> None:
         freeze(self, "positions", "orders", "trades", "carried", "day_lows", "last_positions")

@@ -82,6 +82,10 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
         table = desk.table(AccountHistory, entry)
         if table and table.is_export and (days := [it.trading_day for it in table.days]):
             its.exports.append((min(days), entry.state.trading_day or max(days)))
+    for alone in _standing_alone(desk):
+        if alone.state.is_export and (days := [it.trading_day for it in alone.state.days]):
+            its = account((alone.state.name or "").strip(), alone.key, alone.is_shared)
+            its.exports.append((min(days), max(days)))
     today, versions = trading_day(desk.clock.at), []
     for day, record, is_live in _versions(desk, first, last):
         its = account(record.name, record.key, record.is_shared)
@@ -106,6 +110,10 @@ def _freshness(entry: Entry[Account]) -> tuple[object, ...]:
     return entry.basis.condition == "fresh", entry.basis.as_of
 
 
+def _standing_alone(desk: Desk) -> list[Entry[AccountHistory]]:
+    return [it for it in desk.held(AccountHistory) if it.state.stands_alone]
+
+
 def _versions(desk: Desk, first: date, last: date) -> Iterator[tuple[date, AccountDay, bool]]:
     """Each topic's, with whether it is held now."""
     states: list[Page[AccountDay]] = []
@@ -114,6 +122,8 @@ def _versions(desk: Desk, first: date, last: date) -> Iterator[tuple[date, Accou
         states += pages_of_account(entry)
         if table := desk.table(AccountHistory, entry):
             tables += pages_of_history(replace(entry, state=table))  # type: ignore[arg-type]
+    for alone in _standing_alone(desk):
+        tables += pages_of_history(alone)
     for keeps, held in ((OF_ACCOUNTS, states), (OF_HISTORIES, tables)):
         kept = desk.history.pages(keeps, first, last) if desk.history else []
         pages = {(name, day): (content, False) for name, day, content in kept}

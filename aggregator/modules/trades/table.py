@@ -1,10 +1,11 @@
 """The table behind an account: the days that its source knows and its state does not list."""
 
+from collections.abc import Sequence
 from datetime import date
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from aggregator.modules.account.state import RoundTrip
+from aggregator.modules.account.state import Account, RoundTrip
 from aggregator.modules.fields import Count, Name, NotNegative, Record, State, Time, freeze
 
 
@@ -55,12 +56,28 @@ class AccountHistory(State, frozen=True, kw_only=True):
     """An account's trading days, for the `trades` lookup. `name` is the account's own.
 
     An export has each day with a trade, from the first of `days` to the account's `trading_day`.
+    One that `stands_alone` is read with no account of its key, and joins the account of its name.
     """
 
     name: str | None = None
     currency: str | None = None
     days: tuple[HistoryDay, ...] = ()
     is_export: bool = False
+    stands_alone: bool = False
 
     def __post_init__(self) -> None:
         freeze(self, "days")
+
+
+def standing_alone(account: Account, key: str | None, tables: Sequence[State]) -> AccountHistory:
+    """All the days that a source knows, that of its state too, for when its state is not shown."""
+    blank = AccountHistory(currency=account.currency, note=account.note)
+    table = next((it for it in tables if isinstance(it, AccountHistory)), blank)
+    days, day = table.days, account.trading_day
+    is_known = account.trades or account.day_pnl is not None
+    if day and is_known and all(it.trading_day != day for it in days):
+        rows = None if account.trades is None else tuple(map(TripRow.of, account.trades))
+        days += (HistoryDay(trading_day=day, pnl=account.day_pnl, trades=rows),)
+    return structs.replace(
+        table, name=account.name or key, simulated=account.simulated, days=days, stands_alone=True
+    )

@@ -24,12 +24,19 @@ def accounts_view(reading: Reading) -> View:
                 "currency": entry.state.currency,
                 "day_pnl": reading.figure(entry, figures.SUM_DAY_PNL),
                 "open_pnl": reading.figure(entry, figures.SUM_OPEN_PNL),
+                **({"leaves_out_days": True} if _leaves_out_days(reading, entry) else {}),
             }
             for entry in held
             if reading.fact(entry, figures.SUM_DAY_PNL)
         ],
         "failing": reading.failing_blanks("account"),
     }
+
+
+def _leaves_out_days(reading: Reading, entry: Entry[Account]) -> bool:
+    """Whether the day's sum is of fewer accounts than the other sums."""
+    day, every = (reading.fact(entry, it) for it in (figures.SUM_DAY_PNL, figures.SUM_BALANCE))
+    return bool(day and every and day.fact.about != every.fact.about)
 
 
 def _account(reading: Reading, entry: Entry[Account], has_namesake: bool) -> View:

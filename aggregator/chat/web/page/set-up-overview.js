@@ -50,15 +50,16 @@ function sourceRow(source, { kinds, indicator, isUpdated }) {
   const about = (action, text) => act(action, text, source.id, { "aria-label": `${text}: ${name}` });
   const isFile = kinds.some(({ id, is_file }) => id === source.kind && is_file);
   const hasIndicator = source.kind === NINJATRADER && indicator;
+  const yielded = (source.yielded ?? []).map((topic) => html("li", { "data-key": topic }, html("bdi", {}, topic), " ", t("yielded")));
   // Before the indicator has ever run, that nothing comes is no failure.
-  const isAwaited = !source.topics.length || (hasIndicator && source.topics.every(({ age_s }) => age_s == null));
+  const isAwaited = !(source.topics.length || yielded.length) || (hasIndicator && !yielded.length && source.topics.every(({ age_s }) => age_s == null));
   const causes = new Set(source.topics.map(({ problem }) => problem).filter(Boolean));
   const waiting = html("li", {}, html("b", {}, t("state blank")),
     [...causes].map((cause) => html("div", { class: "cause" }, html("bdi", {}, cause))));
   return html("li", { "data-key": source.id },
     html("div", { class: "line" }, html("b", {}, html("bdi", {}, name)),
       source.kind && about("change", t("change")), about("remove", t("removeSource"))),
-    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, isFile))),
+    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, isFile)), yielded),
     hasIndicator && indicatorPart(source, indicator),
     hasIndicator && isUpdated && isArriving(source) && html("p", { class: "doubtful" }, t("ntCompile")));
 }
