@@ -196,7 +196,8 @@ def test_a_platform_takes_over_an_exported_account_with_no_trade_invented_or_los
         return topic and ("file" if topic.state.read_from else "platform")
 
     export(days[0])
-    save(desk, file := '[[feed]]\nmodule = "account"\nsource = "fills.csv"\n')
+    journal = 'journal = "journal.sqlite3"\ntrade_days = 365\n'
+    save(desk, file := journal + '[[feed]]\nmodule = "account"\nsource = "fills.csv"\n')
     desk.start(env=STORE)
     eventually(lambda: source() == "file")
     save(desk, file + gateway.feed)
@@ -210,6 +211,6 @@ def test_a_platform_takes_over_an_exported_account_with_no_trade_invented_or_los
     eventually(lambda: source() == "file")
     assert "its source changed" in changes(before, desk.snapshot()).markdown
     assert trades() == [50, 50]
-    save(desk, gateway.feed)
+    save(desk, journal + gateway.feed)
     eventually(lambda: source() == "platform")
     assert trades() == [50, 50]  # from the journal alone
