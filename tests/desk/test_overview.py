@@ -10,7 +10,6 @@ from aggregator.core.wire import Problem, TopicStatus
 from aggregator.desk.set_up.accounts import check_floor
 from aggregator.desk.set_up.overview import _topic
 from aggregator.desk.set_up.refusal import Refusal
-from aggregator.desk.topics import without_others
 from aggregator.feeds.run.limits import AccountTable
 from aggregator.modules import Account
 
@@ -27,14 +26,6 @@ def status(fresh=(), failing=()):
         modules={"account": "Account"},
         attention=[],
     )
-
-
-def test_a_failing_source_is_not_credited_with_the_account_that_another_gives():
-    platform, file = ["account/A", "account/B"], ["account/A", "account/C"]
-    closed = status(fresh=file, failing=["account/B"])
-    assert without_others([platform, file], closed) == [["account/B"], file]
-    assert without_others([["account/A", MARKER], file], status(file)) == [[MARKER], file]
-    assert without_others([platform], status(["account/A"], ["account/B"])) == [platform]
 
 
 async def test_the_topic_that_marks_a_loading_feed_is_not_shown_by_its_name():

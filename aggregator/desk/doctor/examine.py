@@ -17,7 +17,7 @@ from aggregator.desk.doctor.sources import Source, SourceExam
 from aggregator.desk.file import desk_file
 from aggregator.desk.indicator import FILE_NAME, indicator
 from aggregator.desk.settings import Settings, VendorTable
-from aggregator.desk.topics import topics_by_feed, without_others
+from aggregator.desk.topics import topics_by_feed
 from aggregator.feeds.vendors.connector import OLD_INDICATOR
 
 AT_ONCE = 3  # sources, each of which may take a process
@@ -88,16 +88,15 @@ async def _examine_desk(
 
 
 async def _sources(settings: Settings, status: Status | None) -> AsyncIterator[Source]:
-    topics: list[list[str]] = [[] for _ in settings.feed]
-    if status:
-        topics = without_others(topics_by_feed(settings), status)
+    topics = topics_by_feed(settings) if status else [[] for _ in settings.feed]
+    yielded = topics_by_feed(settings, yielded=True) if status else topics
     turns = asyncio.Semaphore(AT_ONCE)
 
     async def one(number: int) -> Source:
         exam, crashes = SourceExam(settings, number), list[Check]()
         async with turns:
             with _finishing(exam.name, crashes.append):
-                return await exam.run(status, topics[number - 1])
+                return await exam.run(status, topics[number - 1], yielded[number - 1])
         return Source(crashes[0])
 
     for task in [asyncio.create_task(one(n)) for n in range(1, len(settings.feed) + 1)]:

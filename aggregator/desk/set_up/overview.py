@@ -10,7 +10,7 @@ from aggregator.desk.set_up import accounts, plan, sources
 from aggregator.desk.set_up.draft import Draft, Table, id_of
 from aggregator.desk.set_up.kinds import kind_of
 from aggregator.desk.settings import Settings, parse
-from aggregator.desk.topics import topics_by_feed, without_others
+from aggregator.desk.topics import topics_by_feed
 from aggregator.desk.watch import needing_restart
 from aggregator.errors import AggregatorError
 from aggregator.modules.registry import Registry
@@ -21,22 +21,25 @@ def overview(
 ) -> dict[str, Any]:
     """`started` is what the file said at the start, and `held` has the accounts."""
     settings, problem, topics = started, None, [list[str]() for _ in draft.feeds]
+    yielded = topics
     try:
         settings = parse(draft.data, draft.file, remember=False)
-        topics = without_others(topics_by_feed(settings), status) if status else topics
+        topics, yielded = topics_by_feed(settings), topics_by_feed(settings, yielded=True)
         settings.connectors(Registry())  # which checks the vendors' tables
     except AggregatorError as error:
         problem = str(error)
     return {
         "problem": problem,
         "needs_restart": needing_restart(started, settings),
-        "sources": [_source(*it, status) for it in zip(draft.feeds, topics, strict=True)],
+        "sources": [_source(*it, status) for it in zip(draft.feeds, topics, yielded, strict=True)],
         "has_data": bool(status and status.topics),
         "accounts": accounts.listed(draft, held),
     }
 
 
-def _source(table: Table, topics: list[str], status: Status | None) -> dict[str, Any]:
+def _source(
+    table: Table, topics: list[str], yielded: list[str], status: Status | None
+) -> dict[str, Any]:
     kind = kind_of(table)
     return {
         "id": id_of(table),
@@ -44,6 +47,7 @@ def _source(table: Table, topics: list[str], status: Status | None) -> dict[str,
         "summary": sources.summary(table),
         "is_plan": plan.is_plan(table),
         "topics": [_topic(it, status) for it in topics] if status else [],
+        "yielded": yielded if status else [],
     }
 
 

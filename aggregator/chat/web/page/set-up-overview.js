@@ -57,14 +57,15 @@ function sourceRow(source, { kinds, indicator, isUpdated }) {
   const about = (action, text) => act(action, text, source.id, { "aria-label": `${text}: ${name}` });
   const kind = kinds.find(({ id }) => id === source.kind);
   const hasIndicator = source.kind === NINJATRADER && indicator;
+  const yielded = (source.yielded ?? []).map((topic) => html("li", { "data-key": topic }, html("bdi", {}, topic.replace(/^[^/]*\//, "")), " ", t("yielded")));
   // Before the indicator has ever run, that nothing comes is no failure.
-  const isAwaited = !source.topics.length || (hasIndicator && !hasCome(source));
+  const isAwaited = !yielded.length && (!source.topics.length || (hasIndicator && !hasCome(source)));
   const causes = new Set(source.topics.filter(({ problem, fault }) => problem && fault !== "MISSING").map(({ problem }) => problem));
   const waiting = html("li", {}, html("b", {}, t(hasIndicator ? "ntWaiting" : "state blank")), [...causes].map((it) => cause(it, kind)));
   return html("li", { "data-key": source.id },
     html("div", { class: "line" }, html("b", {}, html("bdi", {}, name)),
       source.kind && about("change", t("change")), about("remove", t("removeSource"))),
-    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, kind))),
+    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, kind)), yielded),
     hasIndicator && indicatorPart(source, indicator),
     hasIndicator && isUpdated && (hasCome(source) || isClosed(source)) && html("p", { class: "doubtful" }, t("ntCompile")));
 }
