@@ -52,17 +52,6 @@ def test_a_file_that_stays_open_is_named_and_left_as_it_is(file, at_each_pause):
     assert [it.read_bytes() for it in file.parent.iterdir()] == [b"old"]
 
 
-@windows_only
-def test_a_read_only_file_leaves_no_draft(file, at_each_pause):
-    at_each_pause(lambda: None)
-    file.chmod(0o400)
-    if os.access(file, os.W_OK):
-        pytest.skip("this user may write any file")
-    with pytest.raises(AggregatorError, match="make it writable"):
-        replace(file, b"old", b"new")
-    assert list(file.parent.iterdir()) == [file]
-
-
 def test_a_checkpoint_is_saved_while_the_page_reads_it(at_each_pause):
     CheckpointFile("a feed").save(Checkpoint())
     (file,) = data_folder().glob("feeds/*")

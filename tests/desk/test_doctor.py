@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from aggregator.chat.settings import ChatSettings, save_settings
+from aggregator.desk.doctor.engine import check_engine
 from aggregator.desk.doctor.settings import read_settings, unusable
 from aggregator.desk.doctor.wording import cause_in, file_name
 from aggregator.desk.indicator import FILE_NAME, source
@@ -332,6 +333,13 @@ def test_a_journal_that_cannot_be_used(home, words):
     finding = doctor(home)["Journal"]
     assert finding.startswith("failed")
     assert words in finding
+
+
+async def test_loading_an_engines_library_is_not_timed_as_its_answer(home, monkeypatch):
+    save_settings(home.folder, ChatSettings(engine="ollama", base_url="http://127.0.0.1:1"))
+    monkeypatch.setattr("aggregator.desk.doctor.engine.PATIENCE_S", 0)
+    monkeypatch.setitem(sys.modules, "aggregator.chat.engines.ollama", None)
+    assert "needs the `chat` extra" in (await check_engine()).finding
 
 
 def test_an_engine_is_asked_no_question(home):

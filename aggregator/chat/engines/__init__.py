@@ -30,14 +30,20 @@ def _class_of(options: ChatSettings) -> tuple[str, str]:
     return _CLASSES[options.engine]
 
 
-@contextlib.asynccontextmanager
-async def _opened(options: ChatSettings, watch: Watch | None = None) -> AsyncIterator[Engine]:
-    options = options.with_defaults()
+async def load_class(options: ChatSettings) -> type[Engine]:
     file, name = _class_of(options)
     # An SDK takes a second to import, which the page's other requests should not wait for.
     module = await asyncio.to_thread(import_module, f"{__name__}.{file}")
+    kind: type[Engine] = getattr(module, name)
+    return kind
+
+
+@contextlib.asynccontextmanager
+async def _opened(options: ChatSettings, watch: Watch | None = None) -> AsyncIterator[Engine]:
+    options = options.with_defaults()
+    kind = await load_class(options)
     key = await asyncio.to_thread(key_of, options)
-    engine: Engine = getattr(module, name)(options, watch or Watch(options), key)
+    engine = kind(options, watch or Watch(options), key)
     async with engine.watch.timing(), engine.open() as client:
         engine.client = client
         engine.watch.waiting("connecting")

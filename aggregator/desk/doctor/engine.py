@@ -25,6 +25,9 @@ async def check_engine() -> Check:
     options = options.with_defaults()
     title = ENGINES[options.engine].title
     try:
+        from aggregator.chat.engines import load_class
+
+        await load_class(options)  # on a slow computer, its wait is not the engine's fault
         async with asyncio.timeout(PATIENCE_S):
             return await _ask(options)
     except ModuleNotFoundError:
