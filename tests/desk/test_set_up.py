@@ -158,6 +158,8 @@ def test_bad_forms_change_nothing(desk):
     assert "no such key" in refused(desk, "POST", "trial", form)["error"]
     plan = call(desk, "GET", "plan") | {"text": "a\n" * 61}
     assert refused(desk, "PUT", "plan", plan)["kind"] == "plan_too_long"
+    desk.file.with_name("Plan.md").write_text("Wait.", "utf-16")
+    assert "Save it as UTF-8" in refused(desk, "GET", "plan")["error"]
 
 
 def test_an_addresss_token_and_headers_stay_off_the_page_and_with_their_server(new_desk):

@@ -24,7 +24,10 @@ def is_plan(table: Table) -> bool:
 
 def read(draft: Draft) -> Plan:
     data = _data(draft) or b""
-    return Plan(text=data.decode("utf-8-sig"), id=version_of(data))
+    try:
+        return Plan(text=data.decode("utf-8-sig"), id=version_of(data))
+    except UnicodeDecodeError:
+        raise Refusal("other", f"{_file(draft)} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def save(draft: Draft, plan: Plan) -> None:
