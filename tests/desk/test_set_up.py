@@ -37,6 +37,10 @@ def saved(desk):
     return tomllib.loads(desk.file.read_text("utf-8-sig"))
 
 
+def topics_of_first_source(desk):
+    return [it["topic"] for it in call(desk, "GET", "overview")["sources"][0]["topics"]]
+
+
 def told(desk):
     return desk.snapshot().markdown
 
@@ -55,12 +59,13 @@ def test_an_export_its_zone_its_limits_and_a_plan_outlast_a_restart(desk, tmp_pa
     limits = {"name": "APEX-1", "id": account["id"], "values": {"daily_loss_limit": "$1,250"}}
     call(desk, "PUT", "account", limits)
     call(desk, "PUT", "plan", call(desk, "GET", "plan") | {"text": "Stop after losses: 2"})
-    for _ in range(2):
+    for is_restarted in (False, True):
+        if is_restarted:
+            desk.restart()
         eventually(lambda: "1,250.00" in told(desk) and "> Stop after losses: 2" in told(desk))
         fills, plan = call(desk, "GET", "overview")["sources"]
         assert (fills["id"], fills["summary"], plan["is_plan"]) == (source, "Fills é.csv", True)
-        assert [it["topic"] for it in fills["topics"]] == ["account/APEX-1"]
-        desk.restart()
+        eventually(lambda: topics_of_first_source(desk) == ["account/APEX-1"])
 
     call(desk, "PUT", "plan", call(desk, "GET", "plan") | {"text": " "})
     call(desk, "DELETE", f"source?id={source}")

@@ -212,7 +212,7 @@ def test_without_a_store_it_names_the_variable(tab, new_desk):
 
 def test_a_stopped_desk_is_not_shown_as_running(tab, new_desk):
     view = opened(tab, new_desk, '[[feed]]\ntype = "ninjatrader"\n')
-    expect(view.locator(".topics")).to_contain_text("waiting for data")
+    expect(view.locator(".topics")).to_contain_text("waiting for NinjaTrader")
     new_desk.stop()
     expect(view).to_contain_text("To start it: aggregator start")
     expect(view.locator(".topics")).to_be_hidden()
