@@ -71,6 +71,9 @@ def test_a_platform_outranks_a_file_in_any_order(saved, tmp_path, is_open_first,
         eventually(lambda: "account/B" not in held)
         assert (source_of(held), "account/A" in held.problems) == ("platform", True)
 
+        write(tmp_path / "fills.csv", FILLS + "\n", time.time() + 1)
+        eventually(lambda: "a newer export of this account" in str(held.problems["account/A"]))
+
         feeds.apply(saved(FILE("fills.csv")).connectors(MODULES), None)
         eventually(lambda: source_of(held) == "file" and not held.problems)
 

@@ -45,6 +45,7 @@ def setting_names() -> frozenset[str]:
 
 def cause_in(reason: str) -> tuple[Fault | None, str, str]:
     """The fault, its setting, and both in words. Any program may have published the reason."""
+    reason = reason.partition("; ")[0]  # a remark may follow
     fault = next((it for it in Fault if reason.partition(" (")[0] == it.value), None)
     if fault is None:
         return None, "", "its publisher reports a problem"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from aggregator.bus.log import logger
 from aggregator.core.outgoing import Outgoing
@@ -24,6 +24,17 @@ def _rank(who: Claimant, message: Outgoing) -> tuple[bool, bool, float, int]:
     is_file = not who.feed.is_platform
     written = message.as_of.timestamp() if is_file and message.as_of else 0.0
     return message.is_clear(), is_file, -written, who.place
+
+
+def _naming_newer_export(failing: Outgoing, offers: dict[Claimant, Outgoing]) -> Outgoing:
+    """Or a position that the export shows closed would pass for the last that is known."""
+    files = (it for who, it in offers.items() if not who.feed.is_platform and it is not failing)
+    written = max((it.as_of for it in files if it.encoded and it.as_of), default=None)
+    if not written or (failing.as_of and written <= failing.as_of):
+        return failing
+    export = "a newer export" if failing.as_of else "an export"
+    remark = f"{export} of this account exists and may differ; see the trades lookup"
+    return structs.replace(failing, problem=f"{failing.problem}; {remark}")
 
 
 class Claims:
@@ -75,6 +86,8 @@ class Claims:
         holder, clear = self.holder(topic), Outgoing(topic, None)
         before, shown = self._shown.pop(topic, (None, None))
         message = self._offers[topic][holder] if holder else clear
+        if name == "account" and message.problem:
+            message = _naming_newer_export(message, self._offers[topic])
         if holder:
             self._shown[topic] = holder, message
         if message == shown or not (holder or before):
