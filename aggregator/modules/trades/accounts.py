@@ -9,8 +9,9 @@ from msgspec import structs
 
 from aggregator.errors import BadArgument
 from aggregator.markets.hours import trading_day
+from aggregator.markets.likeness import is_same_contract
 from aggregator.modules.account.exposure import total
-from aggregator.modules.account.state import Account, RoundTrip
+from aggregator.modules.account.state import Account, Position, RoundTrip
 from aggregator.modules.basis import Basis
 from aggregator.modules.lookup import Desk, Page
 from aggregator.modules.section import first_names, named
@@ -44,6 +45,11 @@ class Traded:
     watches: list[Watch] = field(default_factory=list)
     exports: list[tuple[date, date]] = field(default_factory=list)  # each one's first and last day
     twin: "Traded | None" = None  # the account that has some of its days too
+    closed: set[Position] = field(default_factory=set)  # the entry's, which a later trade ended
+
+    def positions(self) -> tuple[Position, ...] | None:
+        held = self.entry.state.positions if self.entry else None
+        return held and tuple(it for it in held if it not in self.closed)
 
     def is_exported(self, day: date) -> bool:
         return any(first <= day <= last for first, last in self.exports)
@@ -87,10 +93,15 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
             its = account((alone.state.name or "").strip(), alone.key, alone.is_shared)
             its.exports.append((min(days), max(days)))
     today, versions = trading_day(desk.clock.at), []
-    for day, record, is_live in _versions(desk, first, last):
+    records = list(_versions(desk, first, last))
+    for _, record, _ in records:
+        its = account(record.name, record.key, record.is_shared)
+        if its.entry:
+            its.closed.update(_closed_by(record, its.entry))
+    for day, record, is_live in records:
         its = account(record.name, record.key, record.is_shared)
         rules = is_live and day == today and its.entry is not None and its.entry.key == record.key
-        versions.append((rules, record.as_of, is_live, its, day, record))
+        versions.append((rules and not its.closed, record.as_of, is_live, its, day, record))
     for _, _, is_live, its, day, record in sorted(versions, key=lambda it: it[:3]):
         its.days[day] = merged(its.days[day], record) if day in its.days else record
         its.watches += record.watches or ()
@@ -104,6 +115,15 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
         if not (its.name or its.entry or its.is_shared):
             _drop_twins(its, list(found.values()))
     return sorted(found.values(), key=lambda it: (it.is_shared, _is_practice(it), it.label))
+
+
+def _closed_by(record: AccountDay, entry: Entry[Account]) -> Iterator[Position]:
+    """A trade ends flat, so nothing that was held in its contract before that is still open."""
+    for held in entry.state.positions or ():
+        for trip in record.trades or ():
+            is_later = entry.basis.as_of < trip.closed_at <= record.as_of
+            if is_later and is_same_contract(held.symbol, trip.symbol):
+                yield held
 
 
 def _freshness(entry: Entry[Account]) -> tuple[object, ...]:

@@ -22,7 +22,7 @@ def families(accounts: Sequence[Traded], day: date, today: date) -> Iterator[lis
     entries = {}
     for its in accounts:
         if day in its.days:
-            held = its.entry.state.positions if its.entry and day == today else None
+            held = its.positions() if day == today else None
             state = Account(trades=tuple(its.days[day].counted()), positions=held)
             basis = its.basis(day)._replace(condition="fresh")  # only the past is compared
             entries[Entry(its.topic, its.key, state, basis, is_shared=its.is_shared)] = its

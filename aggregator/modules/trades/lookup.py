@@ -139,7 +139,7 @@ def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Li
                 )
                 found.append((trade, trip))
     if its.entry and day == trading_day(within.now):
-        for held in its.entry.state.positions or ():
+        for held in its.positions() or ():
             began = held.opened_at or within.now
             if held.quantity and began <= (within.end or within.now):
                 trade = Trade(
@@ -208,8 +208,13 @@ def _notes(
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
     if within.last >= today:
         yield from _closed_since(records, within.now)
-        if unknown := [it.label for it in shown if it.entry and it.entry.state.positions is None]:
+        if unknown := [it.label for it in shown if it.entry and it.positions() is None]:
             yield f"Open positions are unknown for {first_names(unknown, 3)}."
+        if behind := [it.label for it in shown if it.closed]:
+            yield (
+                f"A later trade closed a position last reported for {first_names(behind, 3)}."
+                " Whether another was opened since is unknown."
+            )
     for its in everyone:
         if its.twin in shown:
             yield f"Account {its.label} had the very trades of {its.twin.label}; they count once."
