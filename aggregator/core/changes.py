@@ -44,20 +44,21 @@ class _Pair:
         self._module = module = modules_of(now.snapshot).get(name)
         was, held = (side.snapshot.topics.get(now.topic) for side in (then, now))
         self.has_other_state = bool(was and held and was.state != held.state)
-        self.is_same_thing = bool(
+        is_same_subject = bool(
             was
             and held
             and then.values(Trait.SUBJECT) == now.values(Trait.SUBJECT)
             and then.is_simulated == now.is_simulated
-            and then.read_from == now.read_from
         )
+        self.is_same_thing = is_same_subject and then.read_from == now.read_from
+        self._has_only_other_source = is_same_subject and not self.is_same_thing
         self.is_same_day = bool(
             was
             and held
             and trading_day(was.as_of) == trading_day(held.as_of)
             and then.values(Trait.PERIOD) == now.values(Trait.PERIOD)
         )
-        self._subject = now.subject() if self.is_same_thing or not (was and held) else ""
+        self._subject = now.subject() if is_same_subject or not (was and held) else ""
         if not held:
             self._subject = then.subject()
         self.heading = module.heading if module else text.plain(name)
@@ -134,7 +135,9 @@ class _Pair:
             return subject if is_plain else f"{subject} {CONDITIONS[side.verdict]}".lstrip()
 
         both = all(self.now.topic in side.snapshot.topics for side in (self.then, self.now))
-        if both and not self.is_same_thing:
+        if self._has_only_other_source:  # ranked so that it comes before what is held
+            yield self._change(Rank.POSITIONS, "its source changed, which is no trade")
+        elif both and not self.is_same_thing:
             words = f"was {state(self.then)}, now {state(self.now)}; figures not compared"
             if self.then.read_from != self.now.read_from:
                 words = f"its source changed, which is no trade: {words}"
@@ -225,8 +228,11 @@ class _Pair:
         """What is held at one moment, where the other has no list to hold it against."""
         if not (life := listed.life):
             return
-        for thing in things(self.then, listed):
-            yield self._event(listed, Event("changed", thing, {}), life.lost)
+        if not (self._has_only_other_source and self._is_known(listed, self.now)):
+            for thing in things(self.then, listed):
+                yield self._event(listed, Event("changed", thing, {}), life.lost)
+        elif not things(self.now, listed):
+            yield self._change(listed.rank, f"{life.found} no position")
         if not self.is_same_thing:
             nothing = Side(self.then.snapshot, "")
             history = History(listed, nothing, self.now, is_same_day=False)

@@ -365,7 +365,9 @@ def test_an_old_export_is_left_out_of_the_days_sum():
 def test_a_change_of_source_closes_and_opens_no_position():
     live, exported = snapshot(SAFE), snapshot(replace(FLAT, read_from="1a"))
     for told in (changes(live, exported).markdown, changes(exported, live).markdown):
-        assert "its source changed, which is no trade" in told
+        assert ": its source changed, which is no trade; holds " in told
+        assert "no longer reports" not in told
+        assert ", now " not in told
         assert "closed" not in told
         assert "opened" not in told
 
