@@ -50,6 +50,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     as_of: datetime | None = None  # of its newest data; None if it gave none
     chart_as_of: datetime | None = None  # the same of its prices, which an exchange stamped
     is_stale: bool = False  # some of its data
+    stale_as_of: datetime | None = None  # of the oldest of that
 
 
 async def try_source(
@@ -184,6 +185,7 @@ def _as_held(
         as_of=max((topic.as_of for topic in held), default=None),
         chart_as_of=max(priced, default=None),
         is_stale=any(topic.stale for topic in held),
+        stale_as_of=min((topic.as_of for topic in held if topic.stale), default=None),
     )
 
 

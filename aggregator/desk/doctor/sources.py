@@ -79,7 +79,7 @@ class SourceExam:
         if status and (source := self._as_running(status, topics)):
             return source
         if yielded:
-            finding = "The desk is following it. A platform or a newer file gives the same data."
+            finding = "The desk is following it. A platform or a newer file has priority."
             return Source(self._check("ok", finding))
         if isinstance(self._feed, VendorTable) and self._vendor != "ninjatrader":
             return Source(await asyncio.to_thread(self._without_login, self._feed))
@@ -115,9 +115,9 @@ class SourceExam:
         elif any(name in status.refused for name in topics):
             check = self._check("failed", "The desk refused its latest data.", _DETAILS)
         elif held:
-            age_s = min(topic.age_s for topic in held.values())
-            is_stale = any(topic.stale for topic in held.values())
-            check = self._working("The desk is following it.", age_s, is_stale)
+            stale = [topic.age_s for topic in held.values() if topic.stale]
+            age_s = max(stale, default=min(topic.age_s for topic in held.values()))
+            check = self._working("The desk is following it.", age_s, bool(stale))
         else:
             return None
         return Source(check, min(ages, default=None))
@@ -130,7 +130,7 @@ class SourceExam:
         elif trial.as_of is None:
             check = self._check("warning", "It reads well, but holds nothing.", _DETAILS)
         else:
-            age_s = (now - trial.as_of).total_seconds()
+            age_s = (now - (trial.stale_as_of or trial.as_of)).total_seconds()
             check = self._working("It reads well.", age_s, trial.is_stale)
         if trial.warnings and not trial.reason:
             finding = f"{check.finding} Its reader has warnings: {len(trial.warnings)}."
@@ -139,11 +139,13 @@ class SourceExam:
         return Source(check, market_age_s, trial.markdown)
 
     def _working(self, how: str, age_s: float, is_stale: bool) -> Check:
-        finding = f"{how} Its newest data is {duration(max(age_s, 0))} old."
+        age = duration(max(age_s, 0))
         if not is_stale:
-            return self._check("ok", finding)
-        advice = "If the market is open, export it again or check the platform."
-        return self._check("warning", f"{finding} The model is told STALE.", advice)
+            return self._check("ok", f"{how} Its newest data is {age} old.")
+        finding = f"{how} Its stale data is {age} old. The model is told STALE."
+        is_file = isinstance(self._feed, Feed) and not any(map(is_url, self._feed.sources))
+        remedy = "export it again" if is_file else "check the platform"
+        return self._check("warning", finding, f"If the market is open, {remedy}.")
 
     def _failing(self, reason: str) -> Check:
         fault, setting, words = cause_in(reason)
