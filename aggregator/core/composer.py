@@ -103,6 +103,8 @@ class Composer:
                     sections[group.module.name] = f"## {group.module.heading}\nStill loading."
                     continue
             if section := self._section(group, chosen, now, is_whole=not (wanted or is_uncut)):
+                if len(held) < len(group.topics):
+                    section = notices.partial(section, group, chosen, now)
                 sections[group.module.name] = section
         if self._unshown:
             head += notices.failures(list(self._unshown), self._zone, now)

@@ -1,6 +1,6 @@
 """The snapshot's own sentences: about conditions, and about what is not there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 
@@ -86,6 +86,14 @@ def loading(group: ModuleTopics, zone: tzinfo, now: Clock) -> list[str]:
     named = f" ({_listed(names)})" if names else ""
     since = text.moment(min(began.values()), zone, now.at.astimezone(zone).date(), seconds=True)
     return [f"{group.module.heading}{named}: Loading since {since}. Its data has not arrived yet."]
+
+
+def partial(section: str, group: ModuleTopics, topics: Collection[Topic], now: Clock) -> str:
+    """Or the sum of what is there would pass for the whole."""
+    is_lacking = any(it.update is None and (it.problem or it.loading(now)) for it in topics)
+    if not (group.module.when_partial and is_lacking and any(it.update for it in topics)):
+        return section
+    return section.replace("\n", f"\n{group.module.when_partial}\n", 1)
 
 
 def unknown_keys(group: ModuleTopics, wanted: Sequence[str]) -> Iterator[str]:

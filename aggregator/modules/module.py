@@ -61,6 +61,7 @@ class Module(Generic[S]):
     through_day: Sequence[Figure] = ()  # a journal sets the day's first value beside the present
     tells_any_update: bool = False  # as a change, even if no figure differs
     when_blank: str | None = None  # only for a section that is always shown
+    when_partial: str | None = None  # opens its section while a source has given no data
     feed: FeedRules = FeedRules()
     attention: Attention[S] | None = None  # what stands out, from all of its keys with data
     lookups: Sequence[Lookup[Any]] = ()

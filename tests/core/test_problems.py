@@ -113,3 +113,13 @@ def test_a_key_that_does_not_exist_is_answered_with_those_that_do(rig):
     assert "The account module has no key SIM9. Its keys are: SIM1, SIM2." in markdown
     assert "The gex module has no key SPX. It has no data under any key." in markdown
     assert "has no key" not in rig.markdown(only=["account/SIM1"])
+
+
+def test_accounts_do_not_pass_for_all_while_a_source_of_them_has_no_data(rig):
+    rig.send("account/A", {"name": "A", "positions": []})
+    for seq, problem in enumerate(("loading", "the file is missing"), 1):
+        only_problem(rig, "account/B", problem, "b", seq)
+        assert "## Account\nINCOMPLETE: an account source above has no data." in rig.markdown()
+        assert "INCOMPLETE" not in rig.markdown(only=["account/A"])
+    rig.beating("account/B", None, "b", 3)
+    assert "INCOMPLETE" not in rig.markdown()

@@ -228,6 +228,10 @@ MODULE = Module(
     Account,
     15 * 60,
     section=_write,
+    when_partial=(
+        "INCOMPLETE: an account source above has no data. Its accounts are in no count or sum"
+        " here, and may hold open positions."
+    ),
     attention=attention,
     lists=figures.LISTS,
     feed=FeedRules(

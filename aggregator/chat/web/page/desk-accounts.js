@@ -130,7 +130,8 @@ export function accountsPart({ listed, sums, failing: blanks }) {
       html("span", { class: "sums" },
         labelled("dayPnl", figure(sum.day_pnl, signed, within), sum.day_pnl?.has_ended && [" ", tag(t("ended"), "warn")]),
         sum.leaves_out_days && tag(t("currentDayOnly"), "warn"),
-        labelled("openPnl", figure(sum.open_pnl, signed, within)), html("small", {}, sum.currency)));
+        labelled("openPnl", figure(sum.open_pnl, signed, within)), html("small", {}, sum.currency),
+        blanks.length > 0 && tag(t("incompleteSum"), "warn")));
     return own.length > 0 && html("div", { class: isPractice ? "practice" : "real", "data-key": isPractice },
       heading(t(isPractice ? "practiceAccounts" : "accounts"), isPractice && tag(t("simulatedShort"), "warn"), summed),
       columnHeads(), html("ul", {}, own.map((account) => card(account, own))), footnotes(own));
