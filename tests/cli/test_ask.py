@@ -158,6 +158,7 @@ def test_the_last_line_gives_an_old_snapshots_time_and_what_was_left_out(capsys)
     told |= dict.fromkeys(
         ["context_window", "estimated_tokens", "dropped_turns", "first_exchange"], 0
     )
+    told["tools"] = "on"
     context = Context(**told, model="big", taken_at=at, remote="far", screenshots_left_out=2)
     reply = Reply(
         text="Yes.", status="complete", context=context, ended_at=at + timedelta(minutes=4)
