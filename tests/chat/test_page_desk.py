@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from aggregator.demo import chart as demo_chart
 from aggregator.demo import market as demo
-from aggregator.markets.hours import trading_day
+from aggregator.markets.hours import NEW_YORK, trading_day
 from aggregator.modules import Account, Chart, Position, RoundTrip
 from tests.chat.browsing import another_tab
 from tests.chat.fake_engine import KEYS
@@ -109,7 +109,8 @@ def test_without_an_engine_a_warning_or_a_trade_drafts_a_question(no_keys, desk,
     expect(question).to_be_focused()
     expect(question).to_have_value(re.compile("Explain this warning.*Short 1 NQ has no stop"))
 
-    about_trade = re.compile(f"^Review my trade in SIM101: Long 2 {symbol}, {now.year}-")
+    entered = f"{opened.astimezone(NEW_YORK):%Y-%m-%d %H:%M:%S}"
+    about_trade = re.compile(f"^Review my trade in SIM101: Long 2 {symbol}, {entered} ")
     question.clear()
     desk.locator("#review select").select_option("SIM101")
     expect(desk.locator("#review tbody tr")).to_contain_text("−41.00")
