@@ -156,3 +156,50 @@ def test_databentos_csv_with_decimal_prices():
     text = f"ts_recv,ts_event,action,side,price,size,symbol\n1,{OPEN}000000000,T,B,6900.25,3,ESH6\n"
     found = state("chart", text)
     assert (found.last_price, found.delta) == (6900.25, 3)
+
+
+@pytest.mark.parametrize(
+    ("title", "cell"),
+    [
+        ("account", "Sim101"),
+        ("Acct", "A1"),
+        ("Trade Account", "A1"),
+        ("ClientAccountID", "U1"),
+        ("commission", ""),
+        ("Comm", "2.1"),
+        ("IBCommission", "2.1"),
+        ("Exchange Fees", "1.38"),
+        ("fee", "1.38"),
+        ("Order ID", "77"),
+        ("order_no", "77"),
+        ("Order #", "77"),
+        ("Fill ID", "77"),
+        ("E/X", "Entry"),
+        ("Pos Effect", "TO OPEN"),
+        ("Open/Close", "O"),
+        ("Position", "1"),
+        ("Realized P&L", "50"),
+        ("net_pnl", "50"),
+        ("Profit", "50"),
+    ],
+)
+def test_an_accounts_own_fills_are_no_chart(title, cell):
+    for side in ("side", "action"):
+        with pytest.raises(AggregatorError, match=r"own fills.*Fills or trades") as raised:
+            chart(f"{side},quantity,price,{title}", f"Buy,1,5000,{cell}")
+        assert title in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("side", ["Buy"]),
+        ("side,EX,feed,exec_id,comment", ["B,N,cme,7,"]),
+        ("maker_order_id,taker_order_id", ["7,8"]),
+        ("action,side,order_id", ["A,B,7", "T,B,8"]),  # an order book's recording
+        ("market data type,position", ["Bid,1", "Last,0"]),
+    ],
+)
+def test_the_markets_trades_may_have_sides_and_orders(header, rows):
+    found = chart(f"price,size,{header}", *(f"5000,3,{row}" for row in rows))
+    assert (found.last_price, found.volume) == (5000, 3)

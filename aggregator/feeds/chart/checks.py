@@ -50,6 +50,9 @@ class RowKinds:
         self.first = found | self.first
         return table.only(kind in ("trade", "") for kind in kinds)
 
+    def are_marked(self) -> bool:
+        return "trade" in self.first or "book" in self.first
+
     def fault(self) -> SourceError | None:
         if "" in self.first:  # alone, such words as "regular" and "block" tell trades apart
             return self.first[""] if len(self.first) > 1 else None

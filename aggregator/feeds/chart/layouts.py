@@ -37,7 +37,12 @@ _OF_TRADES = _EXTRAS | {
     "kind": "action|is trade|event|event type|record type|msg type|message type|update type"
     "|tick type|data type|market data type|row type|kind|type|record",
 }
-_OF_FILLS = r"^_?account|^commission|^fill.?id$|^e/x$"  # titles that no market data has
+# Titles that no market data has, then those that only an order book's recording has too.
+_OF_FILLS = (
+    r"account|acct|commission|^comm\b|fees?(\b|_)|pnl|p ?[&/] ?l\b|profit"
+    r"|^fill.?id$|^e/x$|^entry/exit|^open/close|^pos(ition)?.?effect"
+)
+_OF_ORDERS = r"^(_|ib|client.?)?order.?(id|no|number|#)|^(net.?)?position"
 # As the platforms name their exports: "CME_MINI_NQ1!, 5.csv" and "MES 12-25.Last.txt".
 _FILE_NAMES = re.compile(r"((?:[A-Z]+_)+)([A-Z\d.!]+), \d*[SDWM]?(?![a-z]).*|(.+)\.Last\b.*")
 
@@ -125,14 +130,15 @@ class ChartRows:
         )
 
     def add(self, table: Table) -> None:
-        if "price" in table and (titles := table.unread(_OF_FILLS)):
+        trades = self._kinds.trades(table)
+        own = _OF_FILLS if self._kinds.are_marked() else f"{_OF_FILLS}|{_OF_ORDERS}"
+        if "price" in table and (titles := table.titled(own)):
             problem = (
                 "its column {} shows that it holds an account's own fills, not the market's trades."
                 ' Read it as an account ("Fills or trades" on the set-up page).'
             )
             raise table.document.error(problem, Fault.UNKNOWN_FORMAT, found=quoted(titles[0]))
-        self.warning = table.overrides()
-        table = self._kinds.trades(table)
+        self.warning, table = table.overrides(), trades
         if not len(table):
             return
         if table.layout.headerless:  # a space parts the seconds from their fraction

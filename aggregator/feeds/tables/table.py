@@ -109,6 +109,11 @@ class Table:
         self._places[field] = places
         return field
 
+    def titled(self, pattern: str) -> list[str]:
+        """Titles that match, even of blank columns."""
+        titles = map(tidy, [*self._grid.header, *self._grid.dropped])
+        return [it for it in titles if re.search(pattern, it, re.IGNORECASE)]
+
     def unread(self, pattern: str) -> list[str]:
         """Titles that match, of columns that hold something and that no field reads."""
         header, read = self._grid.header, {i for places in self._places.values() for i in places}
