@@ -2,7 +2,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
@@ -16,6 +16,9 @@ from aggregator.desk.settings import Settings
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.limits import AccountTables
 from aggregator.modules.registry import Registry
+
+if TYPE_CHECKING:
+    from aggregator.desk.watch import SettingsWatch
 
 OPEN_FILES = 8192
 CHAT_STOP_S = 15  # for it to store the replies that it was writing
@@ -74,14 +77,16 @@ def allow_open_files() -> None:
 
 
 async def serve_desk(
-    settings: Settings, page: tuple[Any, ...] | None, log_file: str | None, file: Path | None = None
+    settings: Settings,
+    page: tuple[Any, ...] | None,
+    log_file: str | None,
+    watch: "SettingsWatch | None" = None,
 ) -> None:
     """`page` is the function that serves it, and its arguments after the settings.
 
-    With the settings' `file`, its feeds, accounts and point values apply whenever it is saved.
+    With a `watch`, its file's feeds, accounts and point values apply whenever that is saved.
     """
     from aggregator.bus.server import Aggregator
-    from aggregator.desk.watch import SettingsWatch
     from aggregator.feeds.run.process import keep_running
 
     async with Aggregator(
@@ -106,9 +111,10 @@ async def serve_desk(
         )
         # Each in a process of its own, so that neither delays a snapshot.
         work: list[Awaitable[None]]
-        if file:
-            watch = SettingsWatch(file, settings)
-            feeds = keep_running(_run_feeds, effective, log_file, file, latest=lambda: watch.good)
+        if watch:
+            feeds = keep_running(
+                _run_feeds, effective, log_file, watch.file, latest=lambda: watch.good
+            )
             work = [watch.apply_to(aggregator), feeds]
         elif settings.feed:
             work = [keep_running(_run_feeds, effective, log_file, None)]

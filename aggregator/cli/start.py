@@ -15,12 +15,12 @@ from aggregator.cli.chat import PORT, serve_page_as_child, texts_from_environmen
 from aggregator.cli.serve import allow_open_files, serve_desk
 from aggregator.cli.settings import overridden, shared_options
 from aggregator.data_folder import VARIABLE, data_folder
-from aggregator.desk.settings import Settings, load
+from aggregator.desk.settings import Settings
 from aggregator.errors import AggregatorError
-from aggregator.modules.registry import Registry
 
 if TYPE_CHECKING:
     from aggregator.desk.running import Running
+    from aggregator.desk.watch import SettingsWatch
 
 LOG_FILE = "start.log"
 # What only the child processes import. Without one, they would fail after a feed had logged in.
@@ -53,7 +53,8 @@ def command(port: int, no_browser: bool, config: Path | None, **flags: Any) -> N
         if running:
             _show_running(running, file, no_browser)
         else:
-            _run(overridden(_checked_settings(file), flags), file, _usable(port), no_browser)
+            watch = _watched(file)
+            _run(overridden(watch.good, flags), watch, _usable(port), no_browser)
 
 
 def _writable_data_folder() -> Path:
@@ -71,16 +72,14 @@ def _writable_data_folder() -> Path:
     return folder
 
 
-def _checked_settings(file: Path) -> Settings:
-    """A wrong source stops it too: left out, its account would be missing without a word."""
+def _watched(file: Path) -> "SettingsWatch":
     from aggregator.desk.file import make_if_absent
+    from aggregator.desk.watch import SettingsWatch
 
     try:
         if make_if_absent(file):
             click.echo(f"Made the settings file {file}", err=True)
-        settings = load(file)
-        if settings.feed:
-            settings.connectors(Registry())
+        watch = SettingsWatch(file)
     except OSError as error:
         raise AggregatorError(
             f"Cannot open the settings file {file}: {error.strerror}. Name another with --config."
@@ -90,7 +89,9 @@ def _checked_settings(file: Path) -> Settings:
             f"{str(error).rstrip('.')}. To change the file, open it in a text editor, or rename it"
             " and set up anew on the page."
         ) from None
-    return settings
+    for _, mistake in watch.left_out.values():
+        click.echo(f"Left out until you mend it, under Set up on the page: {mistake}", err=True)
+    return watch
 
 
 def _usable(port: int) -> int:
@@ -114,7 +115,7 @@ def _show_running(running: "Running", file: Path, no_browser: bool) -> None:
         open_in_browser(running.url)
 
 
-def _run(settings: Settings, file: Path, port: int, no_browser: bool) -> None:
+def _run(settings: Settings, watch: "SettingsWatch", port: int, no_browser: bool) -> None:
     from aggregator.chat.settings import load_settings
     from aggregator.cli.logs import keep_short, set_up_logs
     from aggregator.cli.signals import run_until_stopped
@@ -129,8 +130,8 @@ def _run(settings: Settings, file: Path, port: int, no_browser: bool) -> None:
     if log_file:
         threading.Thread(target=keep_short, args=(Path(log_file),), daemon=True).start()
     allow_open_files()
-    page = (_run_page, port, file, log_file, no_browser)
-    run_until_stopped(serve_desk(settings, page, log_file, file))
+    page = (_run_page, port, watch.file, log_file, no_browser)
+    run_until_stopped(serve_desk(settings, page, log_file, watch))
     click.echo("Your desk has stopped.", err=True)
 
 

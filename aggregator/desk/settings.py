@@ -4,7 +4,7 @@ import contextlib
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -88,6 +88,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         return Publisher(self.updates, **self.keys)
 
 
+class Mistake(NamedTuple):
+    table: Any  # as it was typed
+    error: SettingsError
+
+
+Mistakes = dict[int | str, Mistake]  # by a feed's number, from 1, or an account's name
+
+
 def load(file: Path, *, remember: bool = True) -> Settings:
     """`remember` keeps the dates of typed-in figures in the data folder."""
     return parse(file.read_bytes(), file, remember=remember)
@@ -107,6 +115,16 @@ def read_toml(data: bytes, file: Path) -> dict[str, Any]:
 
 def parse(data: bytes, file: Path, *, remember: bool) -> Settings:
     """The settings that `file` would give if it held `data`."""
+    return _parse(data, file, remember, None)
+
+
+def without_mistakes(data: bytes, file: Path, *, remember: bool) -> tuple[Settings, Mistakes]:
+    """The same, less each wrong table of a feed or an account. Any other mistake raises."""
+    mistakes: Mistakes = {}
+    return _parse(data, file, remember, mistakes), mistakes
+
+
+def _parse(data: bytes, file: Path, remember: bool, mistakes: Mistakes | None) -> Settings:
     content, modules = read_toml(data, file), Registry()
     with _mistakes_in(file):
         settings = msgspec.convert(content, Settings)
@@ -117,11 +135,19 @@ def parse(data: bytes, file: Path, *, remember: bool) -> Settings:
         is_file = name.endswith((".key", ".key_secret"))  # and not a key's own text
         return str(file.parent / Path(name).expanduser()) if is_file else name
 
-    accounts = {name: _limits(table, file, name) for name, table in settings.accounts.items()}
-    feeds = [_feed(table, file, n, modules) for n, table in enumerate(settings.feed, 1)]
+    accounts, feeds = {}, []
+    for name, table in settings.accounts.items():
+        with _set_aside(mistakes, name, table), _mistakes_in(file, table=f'accounts."{name}"'):
+            accounts[name] = AccountTable.read(table)
+    for number, table in enumerate(settings.feed, 1):
+        with _set_aside(mistakes, number, table):
+            feed = _feed(table, file, number, modules)
+            if mistakes is not None:
+                settings.connectors_of(feed, modules)  # which checks the rest
+            feeds.append(feed)
     dates = TypedDates(file, [*accounts.items(), *((_name(it), it) for it in feeds)])
     if remember:
-        dates.remember()
+        dates.remember(is_whole=not mistakes)
     return msgspec.structs.replace(
         settings,
         key_file=settings.key_file and str(file.parent / Path(settings.key_file).expanduser()),
@@ -142,12 +168,12 @@ def _feed(table: Any, file: Path, number: int, modules: Registry) -> Feed | Vend
         feed.check(modules)
         if STDIN in feed.sources:
             raise AggregatorError("a feed cannot read -. Pipe into `publish MODULE -`")
-    return feed.in_folder(file.parent)
-
-
-def _limits(table: Any, file: Path, name: str) -> AccountTable:
-    with _mistakes_in(file, table=f'accounts."{name}"'):
-        return AccountTable.read(table)
+        try:
+            feed = feed.in_folder(file.parent)
+            _name(feed)
+        except (OSError, ValueError, RuntimeError):  # the last is for ~nobody
+            raise AggregatorError("source is not a file's name") from None
+    return feed
 
 
 def _name(feed: Feed | VendorTable) -> str:
@@ -156,6 +182,16 @@ def _name(feed: Feed | VendorTable) -> str:
         return ""  # it has no typed-in figure
     sources = [it if is_url(it) else str(Path(it).resolve()) for it in feed.sources]
     return repr((feed.key, feed.symbol, feed.account, sources))
+
+
+@contextlib.contextmanager
+def _set_aside(mistakes: Mistakes | None, which: int | str, table: Any) -> Iterator[None]:
+    try:
+        yield
+    except SettingsError as error:
+        if mistakes is None:
+            raise
+        mistakes[which] = Mistake(table, error)
 
 
 @contextlib.contextmanager

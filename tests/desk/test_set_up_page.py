@@ -377,3 +377,31 @@ def test_every_setting_of_ours_has_words():
             assert {f"choice {name} {it}" for it in field.choices} <= words.keys()
     for kind in kinds().values():
         assert {f"label {it}" for it in kind.view()["secrets"]} <= words.keys()
+
+
+def test_wrong_tables_are_mended_on_the_page_of_a_desk_that_started_with_them(tab, new_desk):
+    (new_desk.folder / "gex.json").write_text('{"symbol": "SPX", "spot": 5321.4}')
+    dialog = opened(
+        tab,
+        new_desk,
+        '[[feed]]\ntype = "nope"\n[[feed]]\nmodule = "gex"\nsource = "gex.json"\nspott = 1\n'
+        '[accounts.A]\ndaily_loss_limit = "500"\ndrawdwn = 1\n',
+    )
+    sources, limits = dialog.locator("#step-sources"), dialog.locator("#step-limits")
+    expect(tab.locator("#set-up-why")).to_contain_text("not in use")
+    expect(sources.get_by_text("not running")).to_have_count(2)
+    expect(sources).to_contain_text("unknown setting `spott`")
+    expect(limits).to_contain_text("limits not applied")
+    for step in (sources, limits):
+        step.get_by_role("button", name="Change").click()
+        press(dialog, "Save")
+        expect(step).to_be_visible()
+    expect(sources.locator(".fresh")).to_have_count(1)
+    tab.once("dialog", lambda it: it.accept())
+    sources.get_by_role("button", name="Remove").first.click()
+    expect(tab.locator("#set-up-alert")).to_be_hidden()
+    assert saved(new_desk) == {
+        "feed": [{"module": "gex", "source": "gex.json"}],
+        "accounts": {"A": {"daily_loss_limit": 500}},
+    }
+    eventually(lambda: "desk's settings" not in new_desk.snapshot().markdown)

@@ -157,7 +157,6 @@ def test_busy_bus_ports_are_laid_to_serve_or_another_program(fed):
     [
         ("tz = New York", "not valid TOML"),
         ("trade_day = 3", "unknown setting `trade_day`"),
-        (FEED + '[[feed]]\ntype = "ninjatrader"\nsession = "all"', "feed 2.session"),
     ],
 )
 def test_a_broken_file_is_named_and_left_as_it_is(new_desk, text, cause):
@@ -180,12 +179,28 @@ def test_broken_chat_settings_stop_it_before_any_feed(fed):
     assert "settings.json" in refusal(fed)
 
 
-@pytest.mark.parametrize(("library", "extra"), [("uvicorn", "start"), ("ib_async", "ib")])
-def test_a_missing_extra_is_explained_without_a_checkout(new_desk, library, extra):
-    new_desk.file.write_text('[[feed]]\ntype = "ib"\naddress = "127.0.0.1:1"\n')
+def without(library):
     script = f"import sys; sys.modules['{library}'] = None; from aggregator.cli import main; main()"
-    line = refusal(new_desk, command=[sys.executable, "-c", script])
-    assert f"`{extra}` extra" in line and "again with [all]" in line
+    return [sys.executable, "-c", script]
+
+
+def test_a_missing_extra_is_explained_without_a_checkout(new_desk):
+    line = refusal(new_desk, command=without("uvicorn"))
+    assert "`start` extra" in line and "again with [all]" in line
+
+
+def test_wrong_tables_stop_serve_but_under_start_only_themselves(fed):
+    fed.file.write_text(
+        '[[feed]]\ntype = "ib"\naddress = "127.0.0.1:1"\n[[feed]]\ntype = "nope"\n'
+        f"{FEED}[accounts.A]\ndaily_los_limit = 500\n"
+    )
+    assert run("serve", "--config", fed.file).returncode == 1
+    told = fed.start(command=without("ib_async")).snapshot(detail="brief").markdown
+    assert 'The limits set for account "A" are not applied' in told
+    assert "Source 1 (Interactive Brokers) is not running" in told and "not installed" in told
+    assert "Source 2 (of an unknown kind) is not running" in told
+    assert eventually(lambda: fed.snapshot().topics)["gex"].state.spot == 5321.4
+    assert "again with [all]" in "".join(fed.process.stderr)
 
 
 @posix_only

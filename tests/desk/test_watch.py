@@ -6,7 +6,6 @@ from datetime import date
 import pytest
 from structlog.testing import capture_logs
 
-from aggregator.desk.settings import load
 from aggregator.desk.watch import LONG_REST_S, POLL_S, REST_S, SettingsWatch
 from tests.connectors.test_files import write
 from tests.connectors.test_health import MARCH_2
@@ -19,8 +18,8 @@ BRIEFLY, LONG = REST_S + 3 * POLL_S, LONG_REST_S + 3 * POLL_S
 class Watched(SettingsWatch):
     def __init__(self, file):
         write(file, FLOOR + FEED, MARCH_2)
-        super().__init__(file, load(file))
-        self.file, self.now = file, 0.0
+        super().__init__(file)
+        self.now = 0.0
         self.wait(BRIEFLY)
 
     def wait(self, seconds):
@@ -65,9 +64,7 @@ def test_one_that_is_renamed_into_place_needs_no_long_rest(watch):
     assert watch.good.feed == ()
 
 
-@pytest.mark.parametrize(
-    "text", [None, "[[feed", '[[feed]]\ntype = "nobody"', FEED.replace(".json", "\\u0000")]
-)
+@pytest.mark.parametrize("text", [None, "[[feed", "[acounts.A]"])
 def test_a_mistake_is_logged_once_and_makes_no_typed_figure_new(watch, text):
     before = watch.good
     if text is None:
@@ -81,6 +78,45 @@ def test_a_mistake_is_logged_once_and_makes_no_typed_figure_new(watch, text):
     watch.wait(BRIEFLY)
     assert (len(watch.good.feed), watch.mistake) == (2, "")
     assert watch.good.accounts["A"].drawdown_floor_date == date(2026, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("table", "kind", "why"),
+    [
+        ('type = "Canary"', "of an unknown kind", "wrong `type`"),
+        ('type = "topstepx"\nadress = "Canary"', "TopstepX", "is `address` meant?"),
+        ('module = "news"\nsorce = "Canary"', "news", "is `source` meant?"),
+        ('module = "news"\nsource = "Canary\\u0000"', "news", "wrong `source`"),
+        ("module = [1]", "of an unknown kind", "wrong `module`"),
+    ],
+)
+def test_a_wrong_source_is_left_out_alike_at_a_save_and_at_the_start(watch, table, kind, why):
+    before = watch.good
+    watch.file.write_text(f"[[feed]]\n{table}\n{FEED}{FLOOR}")
+    watch.wait(LONG_REST_S - 3 * POLL_S)
+    assert not watch.notice  # it may be half saved
+    watch.wait(2 * LONG)
+    assert [line["event"] for line in watch.log] == ["settings.not_applied"]
+    for each in (watch, SettingsWatch(watch.file)):
+        assert each.good == before
+        assert each.notice.startswith(f"Source 1 ({kind}) is not running, because")
+        assert why in each.notice and "Canary" not in each.notice
+
+
+def test_wrong_limits_are_said_and_make_no_floor_new(watch):
+    before = watch.good
+    watch.file.write_text(FLOOR + "daily_los_limit = 500\n" + FEED)
+    watch.wait(LONG)
+    started = SettingsWatch(watch.file)
+    assert (watch.good, started.good.accounts, started.good.feed) == (before, {}, before.feed)
+    for each in (watch, started):
+        assert each.notice.startswith('The limits set for account "A" are not applied')
+        assert "is `daily_loss_limit` meant?" in each.notice
+    watch.file.write_text(FLOOR + "daily_loss_limit = 500\n" + FEED)
+    watch.wait(BRIEFLY)
+    limits = watch.good.accounts["A"]
+    assert (limits.daily_loss_limit, limits.drawdown_floor_date) == (500, date(2026, 3, 2))
+    assert not watch.notice
 
 
 def test_a_changed_figure_is_as_new_as_its_save(watch):

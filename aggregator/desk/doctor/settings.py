@@ -1,6 +1,5 @@
-"""The settings file: whether `start` would take it, and where its mistake is if not."""
+"""The settings file: whether all of it can be used, and where its mistake is if not."""
 
-import difflib
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -9,13 +8,13 @@ from aggregator.bus import sockets
 from aggregator.bus.keys import Credentials, public_keys
 from aggregator.clock import time_zone
 from aggregator.desk.doctor.check import START, Check
-from aggregator.desk.doctor.wording import file_name, setting_names
+from aggregator.desk.doctor.wording import file_name, mistake
 from aggregator.desk.file import desk_file
 from aggregator.desk.settings import Settings, SettingsError, load
 from aggregator.errors import AggregatorError
 
 NAME = "Settings"
-MEND = "Mend it in a text editor. `aggregator start` says more, in words that may name an account."
+MEND = "Run `aggregator start`, which says more. Mend it on its page, or in a text editor."
 
 
 def read_settings(file: Path) -> tuple[Settings | None, Check]:
@@ -41,28 +40,6 @@ def read_settings(file: Path) -> tuple[Settings | None, Check]:
         return None, Check(NAME, "failed", finding, advice)
     finding = f"{name} reads well. Sources: {len(settings.feed)}."
     return settings, Check(NAME, "ok", f"{finding} Accounts set up: {len(settings.accounts)}.")
-
-
-def mistake(error: SettingsError) -> str:
-    """As in: a setting that is not known (is `drawdown` meant?) in an account's table."""
-    known, table = setting_names(), ""
-    if feed := re.match(r"feed (\d+)", error.place):
-        table, rest = f" in source {feed[1]}", error.place[feed.end() :]
-    elif error.place.startswith('accounts."'):
-        table, rest = " in an account's table", error.place.rpartition('"')[2]
-    else:
-        rest = error.place
-    if unknown := re.match(r"unknown setting `(.*?)`", error.problem, re.DOTALL):
-        meant = difflib.get_close_matches(unknown[1], sorted(known), 1, 0.75)
-        hint = f" (is `{meant[0]}` meant?)" if meant and meant != [unknown[1]] else ""
-        named = f" (`{unknown[1]}`)" if unknown[1] in known else hint
-        return f"a setting that does not belong there{named}{table}"
-    problem, _, place = error.problem.partition(" - at `")
-    words = re.findall(r"\w+", f"{rest} {place} {problem}")
-    setting = next((word for word in words if word in known and word != "feed"), "")
-    if error.problem.startswith("Unknown time zone"):
-        setting = "source_tz"
-    return f"a missing or wrong `{setting}`{table}" if setting else f"a mistake{table}"
 
 
 def unusable(settings: Settings) -> Check | None:

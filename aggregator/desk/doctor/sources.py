@@ -13,8 +13,8 @@ from msgspec import Struct, structs
 from aggregator import key_store
 from aggregator.core.wire import Status
 from aggregator.desk.doctor.check import INSTALL_ALL, Check, Verdict
-from aggregator.desk.doctor.settings import MEND, mistake
-from aggregator.desk.doctor.wording import cause_in, file_name
+from aggregator.desk.doctor.settings import MEND
+from aggregator.desk.doctor.wording import cause_in, file_name, mistake
 from aggregator.desk.settings import Settings, SettingsError, VendorTable
 from aggregator.desk.trial import try_source
 from aggregator.errors import AggregatorError

@@ -1,14 +1,15 @@
-"""What the doctor may repeat of a user's text: only words that are on a list of ours.
+"""What the doctor or a snapshot may repeat of a user's text: only words that are on a list of ours.
 
 An account's name or a secret can be anywhere, even in a file's name or in place of a setting's.
 """
 
 import contextlib
+import difflib
 import re
 from functools import cache
 from pathlib import PureWindowsPath
 
-from aggregator.desk.settings import Settings
+from aggregator.desk.settings import Settings, SettingsError
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.errors import Fault
 from aggregator.feeds.run.limits import AccountTable
@@ -41,6 +42,30 @@ def setting_names() -> frozenset[str]:
             kind = settings_type(vendor)
             names.update(kind.__struct_fields__, kind.secrets)
     return frozenset(names)
+
+
+def mistake(error: SettingsError) -> str:
+    """As in: a setting that is not known (is `drawdown` meant?) in an account's table."""
+    known, table = setting_names(), ""
+    if feed := re.match(r"feed (\d+)", error.place):
+        table, rest = f" in source {feed[1]}", error.place[feed.end() :]
+    elif error.place.startswith('accounts."'):
+        table, rest = " in an account's table", error.place.rpartition('"')[2]
+    else:
+        rest = error.place
+    if "install command" in error.problem:
+        return f"something{table} that needs a package which is not installed"
+    if unknown := re.match(r"unknown setting `(.*?)`", error.problem, re.DOTALL):
+        meant = difflib.get_close_matches(unknown[1], sorted(known), 1, 0.75)
+        hint = f" (is `{meant[0]}` meant?)" if meant and meant != [unknown[1]] else ""
+        named = f" (`{unknown[1]}`)" if unknown[1] in known else hint
+        return f"a setting that does not belong there{named}{table}"
+    problem, _, place = error.problem.partition(" - at `")
+    words = re.findall(r"\w+", f"{rest} {place} {problem}")
+    setting = next((word for word in words if word in known and word != "feed"), "")
+    if error.problem.startswith("Unknown time zone"):
+        setting = "source_tz"
+    return f"a missing or wrong `{setting}`{table}" if setting else f"a mistake{table}"
 
 
 def cause_in(reason: str) -> tuple[Fault | None, str, str]:

@@ -11,9 +11,8 @@ import tomlkit
 
 from aggregator.desk.file import replace, version_of
 from aggregator.desk.set_up.refusal import Refusal, changed_meanwhile
-from aggregator.desk.settings import Settings, SettingsError, parse, read_toml
+from aggregator.desk.settings import Settings, read_toml, without_mistakes
 from aggregator.errors import AggregatorError
-from aggregator.modules.registry import Registry
 from aggregator.open_files import when_free
 
 Table = dict[str, Any]
@@ -56,14 +55,10 @@ class Draft:
     def with_only(self, feed: Table) -> Settings:
         """The desk, if this were its one feed. Raises if that feed has a mistake."""
         content = tomlkit.dumps(self._content | {"feed": [feed]})
-        try:
-            settings = parse(content.encode(), self.file, remember=False)
-            settings.connectors(Registry())
-        except SettingsError as error:
-            table, _, field = error.place.partition(".")
-            if table == "feed 1":
-                raise Refusal("other", f"{error.problem.rstrip('.')}.", field) from None
-            raise
+        settings, mistakes = without_mistakes(content.encode(), self.file, remember=False)
+        if 1 in mistakes:
+            error = mistakes[1].error
+            raise Refusal("other", f"{error.problem.rstrip('.')}.", error.place.partition(".")[2])
         return settings
 
     def save(self, text: str) -> None:

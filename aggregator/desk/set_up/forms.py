@@ -29,6 +29,7 @@ _CONTROLS: dict[type[inspect.Type], Control] = {
     inspect.DateType: "date",
     inspect.TimeType: "time",
 }
+_UNQUOTED = ("number", "switch")  # in quotes they are a mistake, which saving mends
 _NUMBER = re.compile(r"-?\$?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d+)?", re.ASCII)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 _MAY_BE_THOUSANDS = re.compile(r"-?\$?[1-9]\d{0,2}\.\d{3}")  # as 48.000 is in German
@@ -68,11 +69,14 @@ class Form:
 
     def changes(self, typed: Typed, table: Mapping[str, object]) -> dict[str, object]:
         """What differs from the table. None takes a setting out."""
-        before, changes = self.shown(table), {}
+        before = self.shown(table)
+        # No box can mend a misspelt setting, so saving takes it out.
+        changes: dict[str, object] = dict.fromkeys(table.keys() - {"type", *self._types})
         for name, text in typed.items():
             if name not in self.fields:
                 raise Refusal("other", "This form has no such setting.", name)
-            if text.strip() == before.get(name, ""):
+            is_quoted = self.fields[name].control in _UNQUOTED and isinstance(table.get(name), str)
+            if text.strip() == before.get(name, "") and not is_quoted:
                 continue
             if (value := self._value(self.fields[name], text.strip())) != table.get(name):
                 changes[name] = value

@@ -1,5 +1,7 @@
 """What the set-up page lists: each source with how it is doing, and each account."""
 
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from aggregator.core.condition import condition
@@ -9,45 +11,56 @@ from aggregator.desk.doctor.wording import cause_in
 from aggregator.desk.set_up import accounts, plan, sources
 from aggregator.desk.set_up.draft import Draft, Table, id_of
 from aggregator.desk.set_up.kinds import kind_of
-from aggregator.desk.settings import Settings, parse
+from aggregator.desk.settings import Mistakes, Settings, without_mistakes
 from aggregator.desk.topics import topics_by_feed
 from aggregator.desk.watch import needing_restart
 from aggregator.errors import AggregatorError
-from aggregator.modules.registry import Registry
+
+
+@lru_cache(1)
+def settings_in(data: bytes, file: Path) -> tuple[Settings, Mistakes]:
+    """The page asks every second, and the file seldom changes."""
+    return without_mistakes(data, file, remember=False)
 
 
 def overview(
     draft: Draft, started: Settings, status: Status | None, held: Snapshot | None
 ) -> dict[str, Any]:
     """`started` is what the file said at the start, and `held` has the accounts."""
-    settings, problem, topics = started, None, [list[str]() for _ in draft.feeds]
-    yielded = topics
+    settings, problem, mistakes = started, None, Mistakes()
+    rows = [_source(table) for table in draft.feeds]
     try:
-        settings = parse(draft.data, draft.file, remember=False)
-        topics, yielded = topics_by_feed(settings), topics_by_feed(settings, yielded=True)
-        settings.connectors(Registry())  # which checks the vendors' tables
+        settings, mistakes = settings_in(draft.data, draft.file)
     except AggregatorError as error:
         problem = str(error)
+    causes = {at: str(it.error).removeprefix(f"{draft.file}: ") for at, it in mistakes.items()}
+    for number, row in enumerate(rows, 1):
+        row["mistake"] = causes.get(number)
+    if status and not problem:
+        running = [row for row in rows if not row["mistake"]]
+        found = topics_by_feed(settings), topics_by_feed(settings, yielded=True)
+        for row, topics, yielded in zip(running, *found, strict=True):
+            row.update(topics=[_topic(it, status) for it in topics], yielded=yielded)
     return {
         "problem": problem,
         "needs_restart": needing_restart(started, settings),
-        "sources": [_source(*it, status) for it in zip(draft.feeds, topics, yielded, strict=True)],
+        "sources": rows,
         "has_data": bool(status and status.topics),
-        "accounts": accounts.listed(draft, held),
+        "accounts": [
+            it | {"mistake": causes.get(it["name"])} for it in accounts.listed(draft, held)
+        ],
     }
 
 
-def _source(
-    table: Table, topics: list[str], yielded: list[str], status: Status | None
-) -> dict[str, Any]:
+def _source(table: Table) -> dict[str, Any]:
     kind = kind_of(table)
     return {
         "id": id_of(table),
         "kind": kind and kind.id,
         "summary": sources.summary(table),
         "is_plan": plan.is_plan(table),
-        "topics": [_topic(it, status) for it in topics] if status else [],
-        "yielded": yielded if status else [],
+        "topics": [],
+        "yielded": [],
     }
 
 

@@ -19,10 +19,9 @@ from aggregator.desk import indicator
 from aggregator.desk.set_up import accounts, plan, sources
 from aggregator.desk.set_up.draft import Draft
 from aggregator.desk.set_up.kinds import kinds
-from aggregator.desk.set_up.overview import overview
+from aggregator.desk.set_up.overview import overview, settings_in
 from aggregator.desk.set_up.recent_files import recent_files
 from aggregator.desk.set_up.refusal import Refusal
-from aggregator.desk.settings import load
 from aggregator.desk.trial import try_source
 from aggregator.errors import AggregatorError
 
@@ -33,7 +32,7 @@ T = TypeVar("T")
 class SetUpApi:
     def __init__(self, file: Path, client: AsyncSnapshotClient) -> None:
         self._file, self._client = file, client
-        self._started = load(file, remember=False)
+        self._started, _ = settings_in(file.read_bytes(), file)
         self._saving, self._starting_demo = asyncio.Lock(), asyncio.Lock()
         self._demo_url: str | None = None
         self._running = contextlib.AsyncExitStack()

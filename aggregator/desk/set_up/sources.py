@@ -43,7 +43,7 @@ class Source:
         if table.get("headers") and new_servers:
             problem = "Its headers would go to the new address. Change it in the settings file."
             raise Refusal("has_headers", problem, "source")
-        draft.with_only(table)  # which checks it
+        self._settings = draft.with_only(table)  # which checks it
         self._address_of = _key_addresses(table)
         self.keys = {name: _key(name, key) for name, key in entered.keys.items() if key.strip()}
         if not self.keys.keys() <= self._address_of.keys():
@@ -54,7 +54,8 @@ class Source:
     def for_trial(self) -> Settings:
         """One that is saved is running too, and must not be disturbed."""
         running = None if self.index is None else _vendor_settings(self._draft.feeds[self.index])
-        apart = running.for_second_connection() if running else {}
+        if not (apart := running and running.for_second_connection()):
+            return self._settings
         return self._draft.with_only(changed(self._table | apart, self.changes))
 
     def _check_keys(self) -> None:

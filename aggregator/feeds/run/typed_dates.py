@@ -28,8 +28,11 @@ class TypedDates:
         saved_at = min(datetime.fromtimestamp(file.stat().st_mtime, UTC), datetime.now(UTC))
         self._dates = {it: saved_at for each in tables for it in _figures(*each).values()}
 
-    def remember(self) -> None:
-        """Forgets any other figure, so one that comes back after a change is new."""
+    def remember(self, *, is_whole: bool) -> None:
+        """Forgets any other figure, so one that comes back after a change is new.
+
+        Unless the tables are the whole file's, it may be in one that a mistake has left out.
+        """
         memory = CheckpointFile(f"typed in {self._file.resolve()}")
         before, places = memory.load().first_seen, {place for place, _ in self._dates}
         for (place, value), saved_at in self._dates.items():
@@ -38,7 +41,9 @@ class TypedDates:
             moved = [at for where, at in seen.items() if where not in places]
             earlier = [seen[place]] if place in seen else moved
             self._dates[place, value] = min([saved_at, *earlier])
-        if (after := sorted((*figure, at) for figure, at in self._dates.items())) != before:
+        after = [] if is_whole else [it for it in before if it[0] not in places]
+        after = sorted(after + [(*figure, at) for figure, at in self._dates.items()])
+        if after != before:
             memory.save(Checkpoint(first_seen=after))
         if self._dates and memory.has_failed:
             click.echo(

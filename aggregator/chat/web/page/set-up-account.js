@@ -3,7 +3,7 @@
 import { html, say } from "./dom.js";
 import { t } from "./language.js";
 import { Fields } from "./set-up-fields.js";
-import { api, button, failureNotice, footer, leaveScreen, oneAtATime, showScreen } from "./set-up-screen.js";
+import { api, button, failureNotice, footer, leaveScreen, mistakeNotice, oneAtATime, showScreen } from "./set-up-screen.js";
 
 const OF_A_TRAILING_FLOOR = ["drawdown", "drawdown_stops_at"];
 // Not the floor or its date: alike accounts have floors of their own, and a wrong one shows room that is not there.
@@ -18,7 +18,7 @@ function examples(accounts) {
   return [...Map.groupBy(withRule, ({ values }) => RULE.map((name) => values[name]).join("\n")).values()].map(([first]) => first);
 }
 
-export function editAccount(form, { name, id, values }, { accounts, zone }) {
+export function editAccount(form, { name, id, values, mistake }, { accounts, zone }) {
   const [fields, notice] = [new Fields("limits", form, values), failureNotice()];
   const others = accounts.filter((it) => it.name !== name);
   const next = others.find(lacksLimits);
@@ -81,7 +81,7 @@ export function editAccount(form, { name, id, values }, { accounts, zone }) {
   }
 
   showNeeded();
-  showScreen(name,
+  showScreen(name, mistakeNotice(mistake),
     html("div", { class: "remedies" }, examples(others).map((it) => button(t("sameRule", { name: it.name }), () => copyRule(it)))),
     html("form", { submit: oneAtATime(save), change: showNeeded, input: () => (anyway.hidden = true) },
       fields.node, notice.node, footer(anyway, next && html("button", { value: "next" }, t("saveAndNext")))));

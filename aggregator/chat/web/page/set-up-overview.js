@@ -23,6 +23,8 @@ const stateWords = (verdict, isFile) => (isFile && verdict === "fresh" ? t(verdi
 
 const cause = (text, kind) => html("div", { class: "cause" }, html("bdi", {}, withLabels(text, kind?.name)));
 
+const mistakeLine = (key, mistake) => html("li", { class: "failing" }, html("b", {}, t(key)), cause(mistake));
+
 const topicLine = ({ topic, heading, key, verdict, age_s, problem }, kind) => html("li", { class: verdict, "data-key": topic },
   moduleName(heading), " ", key && [html("bdi", {}, key), " "], html("b", {}, stateWords(verdict, kind?.is_file)),
   age_s != null && ` · ${ago(age_s)}`, problem && cause(problem, kind));
@@ -56,22 +58,23 @@ function sourceRow(source, { kinds, indicator, isUpdated }) {
   const name = sourceName(source, kinds);
   const about = (action, text) => act(action, text, source.id, { "aria-label": `${text}: ${name}` });
   const kind = kinds.find(({ id }) => id === source.kind);
-  const hasIndicator = source.kind === NINJATRADER && indicator;
+  const hasIndicator = source.kind === NINJATRADER && !source.mistake && indicator;
   const yielded = (source.yielded ?? []).map((topic) => html("li", { "data-key": topic }, html("bdi", {}, topic.replace(/^[^/]*\//, "")), " ", t("yielded")));
   // Before the indicator has ever run, that nothing comes is no failure.
   const isAwaited = !yielded.length && (!source.topics.length || (hasIndicator && !hasCome(source)));
   const causes = new Set(source.topics.filter(({ problem, fault }) => problem && fault !== "MISSING").map(({ problem }) => problem));
   const waiting = html("li", {}, html("b", {}, t(hasIndicator ? "ntWaiting" : "state blank")), [...causes].map((it) => cause(it, kind)));
+  const lines = isAwaited ? waiting : source.topics.map((it) => topicLine(it, kind));
   return html("li", { "data-key": source.id },
     html("div", { class: "line" }, html("b", {}, html("bdi", {}, name)),
       source.kind && about("change", t("change")), about("remove", t("removeSource"))),
-    html("ul", { class: "topics" }, isAwaited ? waiting : source.topics.map((it) => topicLine(it, kind)), yielded),
+    html("ul", { class: "topics" }, source.mistake ? mistakeLine("notRunning", source.mistake) : lines, yielded),
     hasIndicator && indicatorPart(source, indicator),
     hasIndicator && isUpdated && (hasCome(source) || isClosed(source)) && html("p", { class: "doubtful" }, t("ntCompile")));
 }
 
 function accountRow(account, form) {
-  const { name, values, is_seen, is_practice } = account;
+  const { name, values, is_seen, is_practice, mistake } = account;
   const facts = form.filter((it) => values[it.name] && it.name !== "simulated").map((it) => html("span", {},
     `${fieldWords("label", "limits", it.name) ?? it.label}: `,
     html("bdi", {}, optional(`choice ${it.name} ${values[it.name]}`) ?? values[it.name])));
@@ -82,7 +85,7 @@ function accountRow(account, form) {
         lacksLimits(account) && html("small", { class: "doubtful" }, t("noLimits")),
         !is_seen && html("small", { class: "doubtful" }, t("notSeen"))),
       act("limits", text, name, { "aria-label": `${text}: ${name}` })),
-    html("small", { class: "facts" }, facts));
+    mistake ? html("ul", { class: "topics" }, mistakeLine("limitsNotApplied", mistake)) : html("small", { class: "facts" }, facts));
 }
 
 const step = (name, number, title, isDone, ...content) => html("section", { id: `step-${name}`, "data-key": name },
@@ -92,7 +95,7 @@ const step = (name, number, title, isDone, ...content) => html("section", { id: 
 
 export function overviewParts(state) {
   const { overview: { accounts, problem, needs_restart, file }, kinds, account: form, demoUrl } = state;
-  const sources = state.overview.sources.filter((it) => !it.is_plan);
+  const sources = state.overview.sources.filter((it) => !it.is_plan || it.mistake);
   const hasPlan = sources.length < state.overview.sources.length;
   const engine = setup.engines[setup.options.engine];
   const hasData = sources.some(hasCome);
@@ -110,7 +113,7 @@ export function overviewParts(state) {
         kinds.filter((it) => !it.is_file).map((it) => act("add", kindTitle(it), it.id)),
         act("file", t("fileOrAddress")), act("demo", t("tryDemo"))),
       demoUrl && html("p", { "data-key": "demo" }, html("a", { href: demoUrl, target: "_blank", rel: "noreferrer" }, t("openDemo")))),
-    step("limits", 2, t("stepLimits"), isLimited,
+    step("limits", 2, t("stepLimits"), isLimited && !accounts.some((it) => it.mistake),
       html("ul", { class: "rows" }, accounts.map((it) => accountRow(it, form))),
       !accounts.length && html("p", {}, t("accountsAppear")),
       html("div", { class: "remedies" }, act("plan", t(hasPlan ? "changePlan" : "writePlan")))),

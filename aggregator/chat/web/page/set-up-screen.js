@@ -22,6 +22,9 @@ export function failureNotice() {
   return { node, show: (...errors) => showFailures(node, ...errors.map(worded)) };
 }
 
+export const mistakeNotice = (mistake) => mistake && html("div", { class: "notice problems" },
+  t("dropsUnknown"), html("div", { class: "cause" }, html("bdi", {}, mistake)));
+
 let opener;
 let leaving = new AbortController();
 

@@ -4,7 +4,7 @@ import { html } from "./dom.js";
 import { moment, optional, t } from "./language.js";
 import { contextLine } from "./live.js";
 import { Fields, withLabels } from "./set-up-fields.js";
-import { api, button, failureNotice, footer, kindTitle, leaveScreen, oneAtATime, showScreen } from "./set-up-screen.js";
+import { api, button, failureNotice, footer, kindTitle, leaveScreen, mistakeNotice, oneAtATime, showScreen } from "./set-up-screen.js";
 
 const secretField = (name) =>
   ({ name, label: name, help: "", control: "password", default: "", is_required: false, is_asked: true });
@@ -47,7 +47,7 @@ const told = ({ as_of, is_stale, markdown, warnings }, kind) => as_of && html("d
   html("pre", { dir: "ltr", tabindex: 0, "aria-live": "off" }, markdown.split(/(?<=\n)/).map(contextLine)));
 
 class SourceForm {
-  constructor(kind, id, filled, known) {
+  constructor(kind, id, filled, known, mistake) {
     Object.assign(this, { kind, id, known });
     this.fields = new Fields(kind.name, [...kind.secrets.map(secretField), ...kind.fields], filled.values);
     showKeyPlaces(this.fields, kind, filled);
@@ -58,7 +58,7 @@ class SourceForm {
     this.form = html("form", { submit, input: () => this.forgetResult() },
       this.fields.node, this.result, this.notice.node, this.footer);
     const about = optional(`about ${kind.name}`);
-    this.left = showScreen(kindTitle(kind), about && html("p", {}, about), this.form);
+    this.left = showScreen(kindTitle(kind), about && html("p", {}, about), mistakeNotice(mistake), this.form);
     if (kind.is_file && !id) offerFiles(this.fields);
   }
 
@@ -162,7 +162,7 @@ class SourceForm {
 // Without an `id`, a new one. `sources` are those that the overview has on show.
 export async function editSource(kind, id, sources) {
   const filled = await api("GET", "source", id ? { id } : { kind: kind.id });
-  new SourceForm(kind, id, filled, sources.map((it) => it.id));
+  new SourceForm(kind, id, filled, sources.map((it) => it.id), sources.find((it) => it.id === id)?.mistake);
 }
 
 // The first source of a platform that asks nothing needs no form.

@@ -33,7 +33,9 @@ async function load(own) {
 // What must be known without opening the dialog.
 function showAlert(hasFileProblem) {
   const isOutdated = state.indicator?.state === "outdated";
-  const key = hasFileProblem ? "fileProblem" : isOutdated ? "ntOutdated" : null;
+  const { sources = [], accounts = [] } = state.overview ?? {};
+  const isLeftOut = [...sources, ...accounts].some((it) => it.mistake);
+  const key = hasFileProblem ? "fileProblem" : isLeftOut ? "leftOut" : isOutdated ? "ntOutdated" : null;
   $("set-up-alert").hidden = !key;
   if (!key || $("set-up-why").dataset.text === key) return;
   $("set-up-why").dataset.text = key;
