@@ -1,9 +1,10 @@
-"""Opens a page in the user's browser, which gets no hold on this process or its terminal."""
+"""Opens our page in the user's browser, which gets no hold on this process or its terminal."""
 
 import os
 import threading
 import webbrowser
 
+from aggregator.chat.web.launch_codes import with_code
 from aggregator.children import child_process
 
 LAUNCH_S = 3.0  # some browsers' commands return only when the browser is closed
@@ -11,7 +12,7 @@ LAUNCH_S = 3.0  # some browsers' commands return only when the browser is closed
 
 def open_in_browser(url: str) -> None:
     """Returns within seconds. Where there is no browser, nothing happens."""
-    with child_process(_open, url) as child:
+    with child_process(_open, with_code(url)) as child:
         child.wait()
 
 

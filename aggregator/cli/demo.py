@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aggregator.cli.browser import open_in_browser
 from aggregator.errors import AggregatorError, missing_extra
 
 if TYPE_CHECKING:
@@ -78,4 +79,4 @@ async def _open_page(snapshots: str, stack: contextlib.AsyncExitStack, banner: s
     url = await stack.enter_async_context(demo_page(snapshots, banner))
     click.echo(f"Chat page: {url}")
     if sys.stdout.isatty():
-        click.launch(url)
+        await asyncio.to_thread(open_in_browser, url)

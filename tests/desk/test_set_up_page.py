@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from aggregator.chat import web
+from aggregator.chat.web.launch_codes import with_code
 from aggregator.desk import indicator
 from aggregator.desk.set_up import accounts
 from aggregator.desk.set_up.kinds import kinds
@@ -40,7 +41,7 @@ def press(within, name):
 def opened(tab, desk, settings=None, **options):
     if settings:
         desk.file.write_text(settings, "utf-8")
-    tab.goto(desk.start(**options).url)
+    tab.goto(with_code(desk.start(**options).url))
     if settings:
         tab.locator("#show-set-up").click()
     expect(tab.locator("#step-sources")).to_be_visible()

@@ -14,6 +14,7 @@ import tomllib
 import pytest
 from filelock import FileLock
 
+from aggregator.chat.web import launch_codes
 from aggregator.cli import start
 from aggregator.cli.logs import SHORT_BYTES
 from aggregator.desk import running
@@ -99,14 +100,30 @@ def test_after_a_kill_no_process_is_left_and_it_starts_again(fed):
 def test_each_start_opens_the_one_page_and_no_browser_holds_it_up(new_desk, browser):
     env, opened = browser
     new_desk.start(flags=("--port", 0), env=env)
-    assert eventually(opened) == [new_desk.url]
+    eventually(opened)
     assert new_desk.request("GET", "/api/threads").status_code == 200
     second = run("start", env=env)
     assert (second.returncode, second.stdout.split()) == (0, [new_desk.url])
     assert "running already" in second.stderr
-    eventually(lambda: opened() == [new_desk.url] * 2)
+    eventually(lambda: len(opened()) == 2)
+    for address in opened():
+        origin, _, code = address.partition("/#code=")
+        assert origin == new_desk.origin and new_desk.token not in address
+        assert new_desk.request("GET", "/api/threads", Authorization=f"Bearer {code}").is_error
+        given = [new_desk.request("POST", "/token", **{"Launch-Code": code}) for _ in range(2)]
+        assert [it.json() for it in given] == [new_desk.token, None]
     assert run("start", "--no-browser", env=env).stdout.split() == [new_desk.url]
     assert len(opened()) == 2
+
+
+def test_a_code_that_is_old_altered_or_of_another_start_gives_no_token(monkeypatch):
+    ours, theirs = (launch_codes.with_code(f"#token={it}").removeprefix("#code=") for it in "ab")
+    codes = launch_codes.LaunchCodes("a")
+    for code in ("", "é", "a", theirs, f"9{ours}", ours[:-1]):
+        assert codes.redeem(code) is None
+    assert codes.redeem(ours) == "a"
+    monkeypatch.setattr(launch_codes, "GOOD_FOR_S", 0)
+    assert launch_codes.LaunchCodes("a").redeem(ours) is None
 
 
 def test_a_second_start_says_that_its_own_file_is_not_the_one_in_use(desk, tmp_path):

@@ -10,6 +10,8 @@ from typing import ClassVar
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -17,6 +19,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from aggregator.chat.assistant import Assistant
 from aggregator.chat.web.desk.routes import DeskApi
 from aggregator.chat.web.guard import Guard
+from aggregator.chat.web.launch_codes import LaunchCodes
 from aggregator.chat.web.port import listen
 from aggregator.chat.web.routes import Api
 from aggregator.chat.web.setup import Setup
@@ -45,6 +48,15 @@ class _Server(uvicorn.Server):
         yield  # they are the command's
 
 
+def _code_route(token: str) -> Route:
+    codes = LaunchCodes(token)
+
+    async def redeem(request: Request) -> JSONResponse:
+        return JSONResponse(codes.redeem(request.headers.get("launch-code", "")))
+
+    return Route("/token", redeem, methods=["POST"])
+
+
 @contextlib.asynccontextmanager
 async def chat_page(
     assistant: Assistant,
@@ -62,7 +74,7 @@ async def chat_page(
     api = Api(assistant, Setup(settings_folder, banner, no_tools, bool(set_up_routes)))
     desk = DeskApi(assistant.client.quietly(), api.replies.closing)
     files = StaticFiles(directory=Path(__file__).with_name("page"), html=True)
-    routes = [*api.routes(), *desk.routes(), *set_up_routes, Mount("/", files)]
+    routes = [*api.routes(), *desk.routes(), *set_up_routes, _code_route(token), Mount("/", files)]
     config = uvicorn.Config(
         Guard(Starlette(routes=routes), port, token),
         http=_Connection,

@@ -2,12 +2,13 @@ import { Failure, withdrawProblem } from "./failures.js";
 
 const PATIENCE_MS = 45_000; // longer than the server itself waits for a lock or a list of models
 
+const redeem = async (code) => fetch("/token", { method: "POST", headers: { "Launch-Code": code } }).then((it) => it.json());
+
 // The token leaves the address bar, so that no screenshot or bookmark holds it.
-const token = new URLSearchParams(location.hash.slice(1)).get("token");
-if (token) {
-  sessionStorage.offeredToken = token; // all tabs share it once the server has taken it
-  history.replaceState(null, "", "/");
-}
+const given = new URLSearchParams(location.hash.slice(1));
+const token = given.has("code") ? await redeem(given.get("code")).catch(() => null) : given.get("token");
+if (token) sessionStorage.offeredToken = token; // all tabs share it once the server has taken it
+if (given.has("code") || token) history.replaceState(null, "", "/");
 addEventListener("hashchange", () => location.reload());
 
 function lost() {
