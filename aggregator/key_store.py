@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MAX_LENGTH = 1280  # Windows' Credential Manager holds 2,560 bytes, and keyring writes UTF-16
 WAIT_S = 5.0  # a locked store waits for its password for ever
 
-Place = Literal["variable", "store"]
+Place = Literal["variable", "store", "locked"]
 T = TypeVar("T")
 
 _overdue: set[threading.Thread] = set()
@@ -61,13 +61,13 @@ def key_for(variable: str, address: str) -> str:
 
 
 def place_of(variable: str, address: str) -> Place | None:
-    """None also if the store cannot say."""
+    """None if there is no key, and "locked" if the store cannot say."""
     if from_variable(variable):
         return "variable"
-    with contextlib.suppress(StoreError):
-        if key_for(variable, address):
-            return "store"
-    return None
+    try:
+        return "store" if key_for(variable, address) else None
+    except StoreError:
+        return "locked"
 
 
 def has_store() -> bool:

@@ -100,7 +100,7 @@ def test_a_store_in_trouble_is_named_and_variables_still_work(key_store_is, monk
         with pytest.raises(StoreError, match=f"locked or does not answer.*{NAME}") as raised:
             use(NAME, HOME)
         assert KEY not in "".join(traceback.format_exception(raised.value))
-    assert has_store() and place_of(NAME, HOME) is None
+    assert has_store() and place_of(NAME, HOME) == "locked"
     assert len(key_store._overdue) == 1
     monkeypatch.setenv(NAME, "other")
     assert key_for(NAME, HOME) == "other"
@@ -109,7 +109,7 @@ def test_a_store_in_trouble_is_named_and_variables_still_work(key_store_is, monk
 def test_a_store_that_hangs_does_not_keep_a_process_alive(key_store_is):
     key_store_is(key_stores.HANGING)
     code = "from aggregator import key_store as it; it.WAIT_S = 0.1; print(it.place_of('A', 'b'))"
-    assert subprocess.check_output([sys.executable, "-c", code], timeout=60).strip() == b"None"
+    assert subprocess.check_output([sys.executable, "-c", code], timeout=60).strip() == b"locked"
 
 
 def test_keyring_is_not_imported_until_a_key_is_needed():

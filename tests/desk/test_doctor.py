@@ -241,7 +241,7 @@ def test_no_login_is_tried_and_no_address_is_fetched(home):
         report = doctor(home, env={"TOPSTEPX_USERNAME": NAME})
         assert (gateway.exchanges, asked) == ([], [])
     assert "not tried: Its server takes connections. Its keys are there." in report["Source 1"]
-    assert "failed: No variable and no unlocked store has TOPSTEPX_API_KEY." in report["Source 2"]
+    assert "failed: No variable and no store has TOPSTEPX_API_KEY." in report["Source 2"]
     assert "not tried: Its server takes connections. It was not fetched" in report["Source 4"]
     for name in ("Source 3", "Source 5"):
         assert "failed: Its server cannot be reached" in report[name]

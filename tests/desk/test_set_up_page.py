@@ -406,3 +406,17 @@ def test_wrong_tables_are_mended_on_the_page_of_a_desk_that_started_with_them(ta
         "accounts": {"A": {"daily_loss_limit": 500}},
     }
     eventually(lambda: "desk's settings" not in new_desk.snapshot().markdown)
+
+
+def test_a_locked_store_is_not_taken_for_a_missing_key(tab, new_desk):
+    locked = {"PYTHON_KEYRING_BACKEND": f"tests.{key_stores.LOCKED}"}
+    table = '[[feed]]\ntype = "topstepx"\naddress = "http://127.0.0.1:1"\n'
+    dialog = opened(tab, new_desk, table, env=locked)
+    dialog.get_by_role("button", name="Change").click()
+    expect(dialog.locator("form").get_by_text("store for keys is locked")).to_have_count(2)
+    press(dialog, "Save")
+    expect(dialog.locator("form [role=alert]").last).to_contain_text("store for keys is locked")
+    press(dialog, "Cancel")
+    press(dialog.locator("#step-model"), "Choose a model")
+    tab.locator("[name=engine]").select_option("anthropic")
+    expect(tab.locator("#key-state")).to_contain_text("store for keys is locked")

@@ -44,7 +44,7 @@ def _handler(change: Callable[[_Slot, str], None]) -> Handler:
             kind = "key_store_failed" if key_store.has_store() else "no_key_store"
             raise ChatError(kind, variable=slot.variable) from None
         place = key_store.place_of(*slot)
-        has_store = place == "store" or key_store.has_store()
+        has_store = place in ("store", "locked") or key_store.has_store()
         return {"place": place, "address": slot.address, "has_store": has_store}
 
     async def handle(request: Request) -> object:

@@ -69,7 +69,7 @@ class Setup:
             is_ready = bool(kind.local_url or from_variable(kind.key_variable))
             if not is_ready and name == in_use:  # the page does not wait on the store for others
                 place = await asyncio.to_thread(place_of, kind.key_variable, key_address(saved))
-                is_ready = place is not None
+                is_ready = place == "store"
             engines[name] = {**kind._asdict(), "ready": is_ready, "saved": saved.engine_settings()}
         return {
             "options": structs.replace(options, engine=in_use),

@@ -163,8 +163,12 @@ class SourceExam:
         vendor = msgspec.convert(table, settings_type(self._vendor))
         address = vendor.secret_address()
         needed = [name for name in vendor.secrets if name not in vendor.optional_secrets]
-        if absent := [name for name in needed if not key_store.place_of(name, address)]:
-            finding = f"No variable and no unlocked store has {' or '.join(absent)}."
+        places = {name: key_store.place_of(name, address) for name in needed}
+        if "locked" in places.values():
+            finding = "This computer's store for keys is locked or does not answer."
+            return self._check("failed", finding, "Unlock it.")
+        if absent := [name for name, place in places.items() if not place]:
+            finding = f"No variable and no store has {' or '.join(absent)}."
             return self._check("failed", finding, "Enter its keys on the set-up page.")
         why = "No login was tried, since one could lock you out or end your platform's own."
         if needed:

@@ -62,7 +62,7 @@ class Source:
         kind = kind_of(self._table)
         optional = kind.vendor.optional_secrets if kind and kind.vendor else ()
         for variable, address in self._address_of.items():
-            if not (variable in (*self.keys, *optional) or key_store.place_of(variable, address)):
+            if not (variable in (*self.keys, *optional) or key_store.key_for(variable, address)):
                 raise Refusal("needs_key", "Enter this. None is stored for this address.", variable)
 
     def save(self) -> str:

@@ -20,6 +20,8 @@ const CONTROLS = {
 };
 const label = (control) => t(CONTROLS[control]).replace(/\s*[(（].*/, ""); // without its unit
 
+export const lockedStore = (variable) => fill(words[language].key_store_failed, { variable });
+
 export class Failure extends Error {
   // `error` is the server's English, for a kind that has no words here.
   constructor({ kind, fields = {}, error }) {

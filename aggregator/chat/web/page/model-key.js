@@ -1,6 +1,7 @@
 // The model picker's field for a key. The server says where a key is, and never what it is.
 
 import { $, say } from "./dom.js";
+import { lockedStore } from "./failures.js";
 import { t } from "./language.js";
 import { call } from "./server.js";
 import { setup } from "./setup.js";
@@ -11,14 +12,15 @@ export let hasKey = false; // for the engine and address on show
 
 function show(kind, { place, address, has_store } = {}) {
   const name = kind?.key_variable;
-  hasKey = Boolean(place);
+  hasKey = Boolean(place) && place !== "locked";
   field.closest("label").hidden = !has_store || place === "variable";
   if (field.closest("label").hidden) field.value = "";
-  field.placeholder = place ? "••••••••" : t(kind?.local_url ? "keyOptional" : "pasteKey");
+  field.placeholder = hasKey ? "••••••••" : t(kind?.local_url ? "keyOptional" : "pasteKey");
   $("forget-key").hidden = place !== "store";
   let state = "";
   if (place === "variable") state = t("keyFromVariable", { name });
   else if (place === "store") state = t("keyStored", { address });
+  else if (place === "locked") state = lockedStore(name);
   else if (has_store) state = t("keyWillBeStored", { address });
   else if (has_store === false) state = t("noKeyStore", { name });
   say($("key-state"), state);

@@ -1,6 +1,7 @@
 // A source's form, and its test.
 
 import { html } from "./dom.js";
+import { lockedStore } from "./failures.js";
 import { moment, optional, t } from "./language.js";
 import { contextLine } from "./live.js";
 import { Fields, withLabels } from "./set-up-fields.js";
@@ -14,9 +15,10 @@ function showKeyPlaces(fields, kind, { keys, has_store }) {
     const { control, hint } = fields.rows.get(name);
     const place = keys[name];
     control.hidden = place === "variable" || !has_store;
-    control.placeholder = place ? "••••••••" : "";
+    control.placeholder = place === "store" ? "••••••••" : "";
     if (place === "variable") hint.textContent = t("secretFromVariable", { name });
     else if (!has_store) hint.textContent = t("secretNoStore", { name });
+    else if (place === "locked") hint.textContent = lockedStore(name);
     else if (place) hint.textContent = t("secretStored");
     else hint.textContent = t(kind.optional_secrets.includes(name) ? "secretOptional" : "secretGoesToStore");
   }
