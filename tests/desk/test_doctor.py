@@ -137,13 +137,14 @@ def test_it_runs_with_no_extra(home):
         (feed("chart", "a.csv", "source_tz = 'Canary'"), "wrong `source_tz` in source 1"),
         (feed("chart", "a.csv", "date_order = 'Canary'"), "wrong `date_order` in source 1"),
         (feed("gex", "a.csv", "future = 'Canary 98765'"), "in source 1"),
+        ("[stale_after_s]\nchart = 0", "stale_after_s cannot be used"),
         ("tz = 'Canary'", "tz cannot be used"),
         ("updates = 'Canary'", "updates cannot be used"),
         ("key_file = 'Canary.key_secret'", "key_file or server_key cannot be used"),
         ("readers = ['Canary']", "publishers or readers cannot be used"),
         ("updates = 'tcp://Canary:1'", "needs key_file"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_a_mistake_in_the_settings_is_placed_and_never_quoted(tmp_path, settings, words):
     (file := tmp_path / "Canary.toml").write_bytes(settings.encode(errors="surrogateescape"))

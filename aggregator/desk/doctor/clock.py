@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from aggregator.desk.doctor.check import Check
 from aggregator.desk.doctor.sources import Source
 from aggregator.feeds.run.errors import Fault
-from aggregator.feeds.run.inputs import AFTER_ITS_FILE
+from aggregator.feeds.run.inputs import AFTER_ITS_FILE, LATEST_IS_AHEAD
 from aggregator.text import duration
 
 NAME = "Clock"
 CLOSE_S = 60  # a quiet market may go as long without a trade
 # What a snapshot says of data from the future: refused, dated back, or left out of a stream.
-_AHEAD = (
-    Fault.AHEAD.value,
-    AFTER_ITS_FILE,
-    "The latest is one of them, so the last price may be old",
-)
+_AHEAD = (Fault.AHEAD.value, AFTER_ITS_FILE, LATEST_IS_AHEAD)
 
 _SET_IT = "Set the clock by the internet (Windows: Settings, Date & time, Sync now)"
 

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from aggregator.bus import sockets
 from aggregator.bus.keys import Credentials, public_keys
+from aggregator.bus.server import Aggregator
 from aggregator.clock import time_zone
+from aggregator.core.store import Store
 from aggregator.desk.doctor.check import START, Check
 from aggregator.desk.doctor.wording import file_name, mistake
 from aggregator.desk.file import desk_file
 from aggregator.desk.settings import Settings, SettingsError, load
 from aggregator.errors import AggregatorError
+from aggregator.modules.registry import Registry
 
 NAME = "Settings"
 MEND = "Run `aggregator start`, which says more. Mend it on its page, or in a text editor."
@@ -46,6 +49,10 @@ def unusable(settings: Settings) -> Check | None:
     """What only a starting aggregator would refuse, flags and variables included."""
     tries: dict[str, tuple[Callable[[], object], str]] = {
         "tz": (lambda: time_zone(settings.tz), "Use a name such as America/Chicago."),
+        "stale_after_s": (
+            lambda: Store(Registry(), lambda *_, **__: None, settings.stale_after_s),
+            "Give seconds above 0.",
+        ),
         "updates": (
             lambda: sockets.updates_address(settings.updates),
             f"Write it as {sockets.DEFAULT_UPDATES}.",
@@ -68,14 +75,16 @@ def unusable(settings: Settings) -> Check | None:
             attempt()
         except AggregatorError:
             return Check(NAME, "failed", f"{name} cannot be used.", advice)
-    if not all(0 < seconds < 1e12 for seconds in settings.stale_after_s.values()):
-        return Check(NAME, "failed", "stale_after_s cannot be used.", "Give seconds above 0.")
-    addresses = (
-        sockets.updates_address(settings.updates),
-        sockets.snapshots_address(settings.snapshots),
-    )
-    is_open = not (settings.insecure or all(map(sockets.is_private, addresses)))
-    if not settings.key_file and (is_open or settings.publishers or settings.readers):
+    try:
+        Aggregator(  # which opens nothing until it is started
+            settings.updates,
+            settings.snapshots,
+            insecure=settings.insecure,
+            key_file=settings.key_file,
+            publishers=settings.publishers,
+            readers=settings.readers,
+        )
+    except AggregatorError:
         finding = "An address beyond this computer, or a list of keys, needs key_file."
         return Check(NAME, "failed", finding, "Make one with `aggregator keygen`.")
     return None

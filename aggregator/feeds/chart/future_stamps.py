@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from aggregator.core.limits import MAX_AHEAD_S
 from aggregator.feeds.chart.batches import Batch
-from aggregator.feeds.run.inputs import sentences
+from aggregator.feeds.run.inputs import LATEST_IS_AHEAD, sentences
 from aggregator.feeds.tables.numbers import Mask
 
 AHEAD = MAX_AHEAD_S * 10**6
@@ -50,9 +50,7 @@ class FutureStamps:
         count = max(self.count, self._earlier_count)
         return sentences(
             count and f"{self.kind} stamped in the future are left out: {count:,}.",
-            self.has_latest
-            and "The latest is one of them, so the last price may be old. If that lasts, check"
-            " this computer's clock.",
+            self.has_latest and LATEST_IS_AHEAD,
         )
 
 

@@ -22,6 +22,10 @@ from aggregator.modules.section import joined
 
 MAX_SOURCE_BYTES = 128 * MIB  # whatever the format; each has a lower limit of its own
 LARGEST = 1e15  # no real figure is as large, and products of smaller ones stay finite
+LATEST_IS_AHEAD = (
+    "The latest is one of them, so the last price may be old. If that lasts, check this computer's"
+    " clock."
+)
 AFTER_ITS_FILE = "The data is dated after its file was written, so its time zone may be wrong."
 
 Positive = Annotated[float, Meta(gt=0, lt=LARGEST)]
