@@ -100,3 +100,75 @@ def test_the_newest_file_holds_an_account_and_else_the_first(saved, tmp_path, lo
         assert held["account/A"].state.note == next(it for it in names if it != "a")
         assert log("feed.yielded")
         assert not held.problems
+
+
+EXECUTIONS = (
+    "Instrument,Action,Quantity,Price,Time,ID,E/X,Position,Account\n"
+    "NQ 12-19,Buy,2,7600,2019-10-02T13:30:00Z,a,Entry,2 L,A\n"
+)
+PARTIAL_EXIT = "NQ 12-19,Sell,1,7610,2019-10-02T13:31:00Z,b,Exit,1 L,A\n"
+EXIT = "NQ 12-19,Sell,2,7610,2019-10-02T13:31:00Z,b,Exit,-,A\n"
+ENTRY = "NQ 12-19,Buy,2,7605,2019-10-02T13:32:00Z,c,Entry,2 L,A\n"
+CLOSED_TRADES = (
+    "Instrument,Account,Market pos.,Qty,Entry price,Exit price,Entry time,Exit time,Profit\n"
+    "NQ 12-19,A,Long,1,7600,7610,2019-10-02T13:30:00Z,2019-10-02T13:31:00Z,200\n"
+)
+LONG = account(positions=[{"symbol": "NQ DEC19", "quantity": 2, "avg_price": 7600}])
+
+
+def sizes(held):
+    positions = held["account/A"].state.positions
+    return positions and [it.quantity for it in positions]
+
+
+@pytest.mark.parametrize(
+    ("stated", "export", "left", "words"),
+    [
+        (LONG, EXECUTIONS + PARTIAL_EXIT, None, "differs. It showed long 1 NQ 12-19."),
+        (LONG, EXECUTIONS + EXIT, None, "differs. It showed no position."),
+        (LONG, EXECUTIONS + EXIT + ENTRY, None, "differs. It showed long 2 NQ 12-19."),
+        (LONG, CLOSED_TRADES, None, "did not give them."),
+        (account(), EXECUTIONS, None, "differs. It showed long 2 NQ 12-19."),
+        (LONG, EXECUTIONS, [2], ""),
+        (account(), CLOSED_TRADES, (), ""),
+    ],
+    ids=["partial", "closed", "again", "closed trades", "opened", "same", "flat"],
+)
+def test_a_failing_platforms_positions_need_a_newer_export_to_agree(
+    saved, tmp_path, stated, export, left, words
+):
+    held, run, file = Held(), Run(tmp_path / "nt"), tmp_path / "fills.csv"
+    write(file, export, time.time() - 60)
+    run.beat(accounts=[stated])
+    with following(saved(PLATFORM + FILE("fills.csv")).connectors(MODULES), MODULES, held.send):
+        eventually(lambda: held.tables.get("account_history/A/fills"))
+        last = held["account/A"]
+        run.beat(accounts=[])
+        eventually(lambda: "account/A" in held.problems)
+        assert held["account/A"] == last  # an older export changes nothing
+
+        write(file, export + "\n", time.time() + 1)
+        eventually(lambda: "a newer export" in held.problems["account/A"])
+        now = held["account/A"]
+        assert (sizes(held), now.as_of, now.state.balance) == (left, last.as_of, 1000)
+        assert words in now.state.note and (now.state.orders is None) == (left is None)
+
+        write(file, FILLS.replace(",A,", ",B,"), time.time() + 2)
+        eventually(lambda: "account/B" in held)
+        assert sizes(held) == left
+
+        run.beat(accounts=[LONG])
+        eventually(lambda: sizes(held) == [2] and "account/A" not in held.problems)
+
+
+def test_an_older_export_brings_back_no_size_that_the_platform_saw_change(saved, tmp_path):
+    held, run, file = Held(), Run(tmp_path / "nt"), tmp_path / "fills.csv"
+    write(file, EXECUTIONS, time.time() - 60)
+    run.beat(accounts=[account(positions=[{"symbol": "NQ 12-19", "quantity": 1}])])
+    with following(saved(PLATFORM + FILE("fills.csv")).connectors(MODULES), MODULES, held.send):
+        eventually(lambda: held.tables.get("account_history/A/fills"))
+        run.beat(accounts=[account("C")])
+        eventually(lambda: source_of(held) == "file")
+        assert sizes(held) is None
+        write(file, EXECUTIONS + PARTIAL_EXIT, time.time() + 1)
+        eventually(lambda: sizes(held) == [1])

@@ -7,6 +7,7 @@ from msgspec import UNSET, structs
 
 from aggregator.bus.log import logger
 from aggregator.core.outgoing import Outgoing
+from aggregator.feeds.run.later_reports import checked_against
 from aggregator.feeds.run.naming import FeedInfo
 from aggregator.modules.registry import Registry
 
@@ -27,7 +28,7 @@ def _rank(who: Claimant, message: Outgoing) -> tuple[bool, bool, float, int]:
 
 
 def _naming_newer_export(failing: Outgoing, offers: dict[Claimant, Outgoing]) -> Outgoing:
-    """Or a position that the export shows closed would pass for the last that is known."""
+    """Or its P&L and trades would pass for the last that are known."""
     files = (it for who, it in offers.items() if not who.feed.is_platform and it is not failing)
     written = max((it.as_of for it in files if it.encoded and it.as_of), default=None)
     if not written or (failing.as_of and written <= failing.as_of):
@@ -45,12 +46,16 @@ class Claims:
         self._parents = {name: it.table_of for name, it in modules.items() if it.table_of}
         self._offers: dict[str, dict[Claimant, Outgoing]] = {}
         self._shown: dict[str, tuple[Claimant, Outgoing]] = {}
+        # Each feed's last state of an account, also once it gives the account no more.
+        self._reports: dict[str, dict[str, Outgoing]] = {}
 
     def offer(self, who: Claimant, message: Outgoing) -> None:
         """One with neither a state nor a problem claims a topic from before a restart."""
         offers = self._offers.setdefault(message.topic, {})
         had_state = who in offers and bool(offers[who].encoded)
         offers[who] = message
+        if message.encoded and message.topic.partition("/")[0] == "account":
+            self._reports.setdefault(message.topic, {})[who.feed.identity] = message
         self._settle(message.topic)
         if len(offers) > 1 and message.encoded and not had_state:
             self._log_choice(message.topic)
@@ -59,6 +64,7 @@ class Claims:
         del self._offers[topic][who]
         if not self._offers[topic]:
             del self._offers[topic]
+            self._reports.pop(topic, None)
         self._settle(topic)
 
     def settle_all(self) -> None:
@@ -86,6 +92,8 @@ class Claims:
         holder, clear = self.holder(topic), Outgoing(topic, None)
         before, shown = self._shown.pop(topic, (None, None))
         message = self._offers[topic][holder] if holder else clear
+        if holder and (message.problem or not holder.feed.is_platform):
+            message = checked_against(message, self._reports.get(topic, {}).values())
         if name == "account" and message.problem:
             message = _naming_newer_export(message, self._offers[topic])
         if holder:
