@@ -100,6 +100,7 @@ class Desk:
     # As JSON: the brief snapshot, or else the named topics with nothing cut.
     snapshot: Callable[[list[str] | None], bytes]
     history: History | None = None
+    failing: frozenset[str] = frozenset()  # topics whose source fails, even those with no data
 
     def held(self, state_type: type[S]) -> Sequence[Entry[S]]:
         return self.entries.get(state_type, ())
