@@ -12,22 +12,23 @@ from pathlib import Path
 from typing import Any, Self
 
 import zmq
-from msgspec import structs
 
 from aggregator.bus import sockets
 from aggregator.bus.authenticator import READER, Authenticator
 from aggregator.bus.background import Background
 from aggregator.bus.client import zoned
 from aggregator.bus.floor_files import FloorFiles
-from aggregator.bus.keys import HANDSHAKE_FAILED, KeySource, own_keys
+from aggregator.bus.keys import KeySource, own_keys
 from aggregator.bus.listener import Listener
 from aggregator.bus.log import ThrottledLog
 from aggregator.bus.lookups import LookupRunner
+from aggregator.bus.peer_log import PeerLog
 from aggregator.bus.readable import on_readable
 from aggregator.bus.recall import recall, wait_for
 from aggregator.bus.relay import Relay
 from aggregator.bus.reply_queue import FULL, ReplyQueue
 from aggregator.bus.sockets import NOBLOCK, Socket
+from aggregator.bus.stalls import Stalls
 from aggregator.bus.turns import Asked, Turns
 from aggregator.clock import DEFAULT_ZONE, Clock, read_clock, time_zone
 from aggregator.core.assembly import Core
@@ -57,7 +58,6 @@ TICK_S = 0.25
 FULL_PAUSE_S = 0.005
 PREPARE_EVERY_S = 0.05  # sections are written ahead of requests, but not for each of a flood
 PREPARE_SHARE = 0.2  # of our time, at most, however many topics there are
-STALL_S = 0.4  # a gap this long means that the process was stopped, or its loop blocked
 LOGGED_STALL_S = 2.0
 
 
@@ -114,8 +114,7 @@ class Aggregator:
         self._exit: contextlib.ExitStack | None = None
         self._retry: asyncio.TimerHandle | None = None
         self._queued: set[Callable[[], bool]] = set()
-        self._monitors: dict[str, Socket] = {}
-        self._awake = self._stalled_at = self._backlog_until = self._next_prepare = 0.0
+        self._next_prepare = 0.0
 
     def start(self) -> Self:
         """Runs it in a thread of its own, and returns once both sockets are bound."""
@@ -143,6 +142,7 @@ class Aggregator:
                 stack.callback(files.stop)
             self._relay = relay = Relay()
             stack.callback(relay.close)
+            self._peer_log = PeerLog(relay, self._log, has_keys=self._authenticator is not None)
             context: sockets.Context = zmq.Context()
             stack.callback(context.destroy, linger=0)
             if self._authenticator:
@@ -167,8 +167,8 @@ class Aggregator:
             if journal := self._journal:
                 journal.start(read_clock())
                 stack.callback(lambda: journal.stop(read_clock()))
+            self._stalls = Stalls(time.monotonic())
             self._exit = stack.pop_all()
-        self._awake = time.monotonic()
         self._timer = self._loop.call_later(TICK_S, self._tick)
         self._log(
             "info", "aggregator.ready", updates=self.updates, snapshots=self.snapshots,
@@ -263,10 +263,7 @@ class Aggregator:
         socket.rcvhwm = socket.sndhwm = QUEUE_LENGTH
         if self._authenticator:
             self._authenticator.guard(socket, name)
-        seen = HANDSHAKE_FAILED | (zmq.EVENT_DISCONNECTED if kind == zmq.SUB else 0)
-        # Unbounded, since a full monitor would block libzmq's thread. Each tick empties it.
-        context.setsockopt(zmq.RCVHWM, 0)
-        self._monitors[name] = socket.get_monitor_socket(seen)
+        self._peer_log.watch(socket, name)
         return socket
 
     def _watch(self, socket: Socket, read: Callable[[], bool]) -> Callable[[], object]:
@@ -293,16 +290,10 @@ class Aggregator:
 
     def _clock(self) -> Clock:
         now = read_clock()
-        if (gap := now.steady - self._awake) > STALL_S:
-            if self._awake >= self._backlog_until:
-                self._stalled_at = self._awake
-            self._backlog_until = now.steady + TICK_S
-            if gap > LOGGED_STALL_S:
-                self._log("warning", "aggregator.stalled", seconds=round(gap, 1))
-                self._core.floors.sweep(now)  # before any snapshot calls a floor exact
-        self._awake = now.steady
-        if now.steady < self._backlog_until:
-            now = structs.replace(now, unread_s=now.steady - self._stalled_at)
+        if (stalled_s := self._stalls.note(now)) > LOGGED_STALL_S:
+            self._log("warning", "aggregator.stalled", seconds=round(stalled_s, 1))
+            self._core.floors.sweep(now)  # before any snapshot calls a floor exact
+        now = self._stalls.marked(now)
         if self._journal:
             self._journal.record(now)
         return now
@@ -394,7 +385,7 @@ class Aggregator:
         return bool(requests)  # sending may have taken the socket's signal
 
     def _next_tick(self) -> float:
-        return self._awake + self._timer.when() - self._loop.time()
+        return self._stalls.awake + self._timer.when() - self._loop.time()
 
     def _schedule_tick(self) -> None:
         self._timer.cancel()
@@ -414,26 +405,7 @@ class Aggregator:
                     self._journal.tick(now)
                 if self._floor_files:
                     self._floor_files.tick()
-                self._report_connections()
+                self._peer_log.tick()
                 self._log.tick(now.steady)
             finally:
                 self._schedule_tick()
-
-    def _report_connections(self) -> None:
-        for _ in range(len(self._relay.turned_away)):
-            peer, reason = self._relay.turned_away.popleft()
-            self._log("warning", "connection.closed", peer=peer, reason=reason)
-        for name, monitor in self._monitors.items():
-            seen = sockets.events(monitor)
-            if closed := seen.count(zmq.EVENT_DISCONNECTED):
-                reason = "normal when one exits; also a network fault, or a frame too large (8 MiB)"
-                self._log("info", "publisher.disconnected", connections=closed, reason=reason)
-            # A peer without keys may see the mismatch first, and then it only hangs up.
-            hung_up = self._authenticator and zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL in seen
-            if hung_up or zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL in seen:
-                reason = (
-                    "the peer has no key or a wrong server key, or it hung up"
-                    if self._authenticator
-                    else "the peer uses keys and this aggregator does not"
-                )
-                self._log("warning", "handshake.failed", socket=name, reason=reason)
