@@ -9,7 +9,7 @@ from typing import Any
 
 from aggregator import text
 from aggregator.core.condition import condition
-from aggregator.core.snapshot import Snapshot, written
+from aggregator.core.snapshot import Snapshot, modules_of, written
 from aggregator.modules.basis import Verdict
 from aggregator.modules.facts import Written
 from aggregator.modules.figure import Trait
@@ -43,7 +43,10 @@ class Side:
     @cached_property
     def read_from(self) -> str | None:
         held = self.snapshot.topics.get(self.topic)
-        return getattr(held and held.state, "read_from", None)
+        module = modules_of(self.snapshot).get(self.topic.partition("/")[0])
+        if held and module and module.read_from:
+            return module.read_from(held.state)
+        return None
 
     @cached_property
     def price(self) -> Written | None:

@@ -114,7 +114,10 @@ class Store:
 
     def is_left_behind(self, topic: Topic) -> bool:
         """A table whose publisher does not hold its topic may be of anything, and is not read."""
-        if not topic.group.module.table_of or getattr(topic.held()[0].state, "stands_alone", False):
+        module = topic.group.module
+        if not module.table_of:
+            return False
+        if module.stands_alone and module.stands_alone(topic.held()[0].state):
             return False
         parent = self.parent_of(topic)
         if parent is None or parent.update is None:

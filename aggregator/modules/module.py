@@ -60,6 +60,8 @@ class Module(Generic[S]):
     lists: Sequence[Listed] = ()
     through_day: Sequence[Figure] = ()  # a journal sets the day's first value beside the present
     tells_any_update: bool = False  # as a change, even if no figure differs
+    # What a state was read from. Between two that differ in it, nothing is told as a change.
+    read_from: Callable[[S], str | None] | None = None
     when_blank: str | None = None  # only for a section that is always shown
     when_partial: str | None = None  # opens its section while a source has given no data
     feed: FeedRules = FeedRules()
@@ -69,6 +71,7 @@ class Module(Generic[S]):
     # A table is the bulk behind another module's topic, under the same key and from the same
     # publisher. Only lookups read it: it has no section, and is in no snapshot.
     table_of: str | None = None
+    stands_alone: Callable[[S], bool] | None = None  # such a table is read without that topic
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", self.name):

@@ -234,6 +234,7 @@ MODULE = Module(
     ),
     attention=attention,
     lists=figures.LISTS,
+    read_from=lambda account: account.read_from,
     feed=FeedRules(
         reader="aggregator.feeds.account.reader:read_account",
         settings=("account", "balance", "balance_date"),

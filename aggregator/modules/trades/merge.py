@@ -217,5 +217,5 @@ OF_ACCOUNTS = Keeps(AccountDay, pages_of_account, _to_keep, is_trades=True)
 OF_HISTORIES = Keeps(AccountDay, pages_of_history, _to_keep, is_trades=True)
 HISTORY = Module(
     "account_history", "Account history", AccountHistory, 15 * 60, table_of="account",
-    keeps=OF_HISTORIES,
+    keeps=OF_HISTORIES, stands_alone=lambda history: history.stands_alone,
 )  # fmt: skip
