@@ -5,6 +5,7 @@ import json
 import pytest
 
 from aggregator import Snapshot, check_figures
+from aggregator.core.wire import LOADING
 from aggregator.feeds.run.limits import AccountTable, AccountTables
 from aggregator.modules import Account, Position
 from tests.core.rig import Rig
@@ -222,6 +223,17 @@ def test_a_table_that_matches_no_account_is_told_until_one_comes(rig):
     assert 'Settings for "b" are not applied' in shown(rig, daily_loss_limit=None)
     rig.send("account/room:A", {"name": "A"}, shared=True)
     assert "daily_loss_limit" not in rig.states()["account/room:A"]
+
+
+@pytest.mark.parametrize("problem", [LOADING, "the platform is closed"])
+def test_a_table_may_be_for_a_source_that_has_given_nothing_yet(rig, problem):
+    rig.store.groups["account"].typed_in = AccountTables({"A": AccountTable(daily_loss_limit=300)})
+    rig.send("account/B", {"name": "B"})
+    rig.raw("account/platform", problem=problem, source="feeds", seq=1, heartbeat_s=1)
+    assert "INCOMPLETE" in rig.markdown()
+    assert "not applied" not in rig.markdown() + rig.markdown(only=["account/B"])
+    rig.send("account/platform", None, source="feeds", seq=2)
+    assert 'Settings for "A" are not applied' in rig.markdown()
 
 
 def test_a_programs_account_gets_its_limits_and_keeps_a_pass(tmp_path):
