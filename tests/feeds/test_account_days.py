@@ -1,10 +1,11 @@
 """Which day a fill belongs to, and what earlier days mean for the last."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 
-from tests.feeds.files import state
+from aggregator.feeds import read_account
+from tests.feeds.files import document, state
 
 
 def account(symbol, *times, **options):
@@ -68,3 +69,16 @@ def test_an_old_close_leaves_a_later_day_that_starts_flat_known():
 def test_an_old_close_without_a_fresh_start_leaves_the_day_unknown(old, new):
     result = state("account", OLD_CLOSE.replace(old, new))
     assert (result.day_pnl, result.positions) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("at", "cause"),
+    [("2026-03-14T16:00:00Z", "while CME is shut"), ("2026-03-18T16:00:00Z", "after its file")],
+)
+def test_one_accounts_odd_time_is_not_told_as_anothers(at, cause):
+    rows = f"{at},A,ESM6,Buy,1,5000\n2026-03-17T14:00:00Z,B,ESM6,Buy,1,5000\n"
+    written = datetime(2026, 3, 17, 15, tzinfo=UTC)
+    file = document(f"time,account,symbol,side,quantity,price\n{rows}", "f", written)
+    a, b = (it.state.note for it in read_account(file))
+    assert cause in a and cause not in b
+    assert b.startswith("Another account's times suggest that the file's time zone may be wrong.")

@@ -44,7 +44,7 @@ def read_account(document: Document, *, options: Options = DEFAULTS) -> list[Rea
     read = ClosedTrades if "entered" in table else Executions
     trading = read(table, export, costs, options.point_values) if len(table) else None
     warning = trading and document.precedes(max(trading.times))
-    caveats = sentences(listed.caveats(), warning, _unread(listed), on_repeats)
+    caveats = sentences(listed.caveats(), _unread(listed), on_repeats)
     rows_of, idle = groups(table.texts("account")), None
     readings = []
     for name, cell in names.items():

@@ -53,11 +53,21 @@ class AccountRows:
         futures = markets.keys() - self._stocks - self._others
         pausing = {name for name in futures if root(name) not in CME_CRYPTO}
         rows = ((row, name) for row, name in enumerate(self._symbols) if name in pausing)
-        shut = next((row for row, name in rows if _is_shut(self._markets[name], times[row])), None)
-        self._on_zone = shut is not None and (
-            f"A fill on {table.where(shut)} is stamped while CME is shut, so the file's time zone"
-            " may be wrong."
+        self._shut = {row for row, name in rows if _is_shut(self._markets[name], times[row])}
+        self._latest = max(times)
+
+    def _zone_note(self, rows: list[int]) -> str | None:
+        """A file has one zone, so the doubt is every account's, but its cause is not."""
+        document, shut = self._table.document, min(self._shut.intersection(rows), default=None)
+        own = sentences(
+            document.precedes(max(self.times[row] for row in rows)),
+            shut is not None
+            and f"A fill on {self._table.where(shut)} is stamped while CME is shut, so the file's"
+            " time zone may be wrong.",
         )
+        if not own and (self._shut or document.precedes(self._latest)):
+            return "Another account's times suggest that the file's time zone may be wrong."
+        return own
 
     def days_note(self, rows: list[int]) -> str | None:
         shared = sorted(self._on_names.keys() & {self._symbols[row] for row in rows})
@@ -65,7 +75,7 @@ class AccountRows:
         stocks, others = (first_few(sorted(undated & it)) for it in (self._stocks, self._others))
         return sentences(
             *dict.fromkeys(self._on_names[name] for name in shared),
-            self._on_zone,
+            self._zone_note(rows),
             stocks and f"The day of {stocks} is taken to be New York's date, as for US stocks.",
             others and f"The day of {others} is not known, so CME's trade date is assumed.",
         )
