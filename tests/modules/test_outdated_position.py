@@ -27,6 +27,7 @@ def test_a_later_trade_closes_a_position_and_counts_its_costs_once(age, held, pn
         held=lambda kind: [platform if kind is Account else file],
         table=lambda *_: None,
         history=None,
+        failing={platform.topic},
         clock=SimpleNamespace(at=NOW),
     )
     (its,) = accounts(desk, DAY, DAY)

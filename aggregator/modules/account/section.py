@@ -177,11 +177,14 @@ def _versions(listed: list[Listed]) -> list[list[Listed]]:
     for each in listed:
         name = (each.account.name or "").strip().casefold()
         by_name.setdefault(name or each.entry, []).append(each)
-    return [sorted(same, key=_freshness, reverse=True) for same in by_name.values()]
+    return [
+        sorted(same, key=lambda it: recency(it.entry), reverse=True) for same in by_name.values()
+    ]
 
 
-def _freshness(each: Listed) -> tuple[bool, datetime]:
-    return each.entry.basis.condition == "fresh", each.entry.basis.as_of
+def recency(entry: Entry[Account]) -> tuple[bool, datetime]:
+    """A live source would have told of a change. A file is only as good as its time."""
+    return entry.basis.condition == "fresh" and not entry.state.read_from, entry.basis.as_of
 
 
 def _held(each: Listed) -> tuple[float, ...]:

@@ -11,8 +11,9 @@ from aggregator.errors import BadArgument
 from aggregator.markets.hours import trading_day
 from aggregator.markets.likeness import is_same_contract
 from aggregator.modules.account.exposure import total
+from aggregator.modules.account.section import recency
 from aggregator.modules.account.state import Account, Position, RoundTrip
-from aggregator.modules.basis import Basis
+from aggregator.modules.basis import Basis, Verdict, badness
 from aggregator.modules.lookup import Desk, Page
 from aggregator.modules.section import first_names, named
 from aggregator.modules.trades.days import AccountDay, pages_of_account, pages_of_history, pnl_of
@@ -39,6 +40,9 @@ class Traded:
     name: str
     key: str
     is_shared: bool
+    today: date
+    is_failing: bool = False  # a source of it, which may have no data
+    held: list[Basis] = field(default_factory=list)  # of each source that gives it now
     entry: Entry[Account] | None = None  # the freshest, if it is held now
     days: dict[date, AccountDay] = field(default_factory=dict)
     live: set[date] = field(default_factory=set)  # the days that are held now
@@ -70,38 +74,47 @@ class Traded:
         is_open = day >= trading_day(record.as_of)
         if is_open and self.entry and self.entry.basis.as_of == record.as_of:
             return self.entry.basis._replace(simulated=record.simulated)
-        return Basis(record.as_of, simulated=record.simulated)
+        if day < self.today:
+            return Basis(record.as_of, simulated=record.simulated)
+        conditions = [it.condition for it in self.held if it.as_of <= record.as_of]
+        best: Verdict = max(conditions, key=badness, default="stale")
+        return Basis(record.as_of, "failing" if self.is_failing else best, record.simulated)
 
 
 def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
     """Real ones first, and those of other desks last."""
     found: dict[tuple[str, str], Traded] = {}
+    today = trading_day(desk.clock.at)
 
     def account(name: str, key: str, is_shared: bool) -> Traded:
         """Every NinjaTrader has a Sim101, so another desk's name says nothing of ours."""
         identity = (name or key).casefold(), key if is_shared else ""
-        return found.setdefault(identity, Traded(name, key, is_shared))
+        return found.setdefault(identity, Traded(name, key, is_shared, today))
 
-    for entry in sorted(desk.held(Account), key=_freshness, reverse=True):
+    for entry in sorted(desk.held(Account), key=recency, reverse=True):
         its = account((entry.state.name or "").strip(), entry.key, entry.is_shared)
         its.entry = its.entry or entry
+        its.held.append(entry.basis)
         table = desk.table(AccountHistory, entry)
         if table and table.is_export and (days := [it.trading_day for it in table.days]):
             its.exports.append((min(days), entry.state.trading_day or max(days)))
     for alone in _standing_alone(desk):
-        if alone.state.is_export and (days := [it.trading_day for it in alone.state.days]):
+        if days := [it.trading_day for it in alone.state.days]:
             its = account((alone.state.name or "").strip(), alone.key, alone.is_shared)
-            its.exports.append((min(days), max(days)))
-    today, versions = trading_day(desk.clock.at), []
-    records = list(_versions(desk, first, last))
+            its.held.append(alone.basis)
+            if alone.state.is_export:
+                its.exports.append((min(days), max(days)))
+    records, versions = list(_versions(desk, first, last)), []
     for _, record, _ in records:
         its = account(record.name, record.key, record.is_shared)
+        its.is_failing |= _is_failing(record.key, desk)
         if its.entry:
             its.closed.update(_closed_by(record, its.entry))
     for day, record, is_live in records:
         its = account(record.name, record.key, record.is_shared)
         rules = is_live and day == today and its.entry is not None and its.entry.key == record.key
-        versions.append((rules and not its.closed, record.as_of, is_live, its, day, record))
+        is_current = its.positions() is not None and not its.closed  # or a later report may differ
+        versions.append((rules and is_current, record.as_of, is_live, its, day, record))
     for _, _, is_live, its, day, record in sorted(versions, key=lambda it: it[:3]):
         its.days[day] = merged(its.days[day], record) if day in its.days else record
         its.watches += record.watches or ()
@@ -117,6 +130,12 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
     return sorted(found.values(), key=lambda it: (it.is_shared, _is_practice(it), it.label))
 
 
+def _is_failing(key: str, desk: Desk) -> bool:
+    """A table that stands alone has its account's key, and then its file's."""
+    topics = {f"account/{it}".removesuffix("/") for it in (key, key.rpartition("/")[0] or key)}
+    return not topics.isdisjoint(desk.failing)
+
+
 def _closed_by(record: AccountDay, entry: Entry[Account]) -> Iterator[Position]:
     """A trade ends flat, so nothing that was held in its contract before that is still open."""
     for held in entry.state.positions or ():
@@ -124,10 +143,6 @@ def _closed_by(record: AccountDay, entry: Entry[Account]) -> Iterator[Position]:
             is_later = entry.basis.as_of < trip.closed_at <= record.as_of
             if is_later and is_same_contract(held.symbol, trip.symbol):
                 yield held
-
-
-def _freshness(entry: Entry[Account]) -> tuple[object, ...]:
-    return entry.basis.condition == "fresh", entry.basis.as_of
 
 
 def _standing_alone(desk: Desk) -> list[Entry[AccountHistory]]:

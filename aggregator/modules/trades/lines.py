@@ -248,7 +248,7 @@ def _remarks_on(row: DayTotals, out: Writer) -> Iterator[str]:
     basis = row.source.basis
     if row.is_cut_short:
         yield f"seen only until {out.time(basis.as_of)}, so later trades may be missing"
-    elif row.source.freshness and basis.condition != "fresh":
+    elif basis.condition != "fresh":
         yield f"{CONDITIONS[basis.condition]}; as of {out.time(basis.as_of)}"
     if row.is_fragment or row.totals.lacks_trades:
         yield "not all of its trades are held"

@@ -208,7 +208,8 @@ def _notes(
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
     if within.last >= today:
         yield from _closed_since(records, within.now)
-        if unknown := [it.label for it in shown if it.entry and it.positions() is None]:
+        followed = [it for it in shown if it.entry or it.is_failing]
+        if unknown := [it.label for it in followed if it.positions() is None]:
             yield f"Open positions are unknown for {first_names(unknown, 3)}."
         if behind := [it.label for it in shown if it.closed]:
             yield (
