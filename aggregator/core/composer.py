@@ -268,7 +268,7 @@ class Composer:
         lines = list(module.section(entries, out))
         if not lines and module.when_blank:
             lines = list(notices.blank(group, module.when_blank))
-        if group.typed_in and entries and not notices.is_lacking(group.topics.values(), now):
+        if group.typed_in and entries:
             lines += group.typed_in.remarks(self._entries_of(group, now))
         if refused := [topic for topic in topics if topic.rejection]:
             lines += [""] if lines else []

@@ -88,15 +88,10 @@ def loading(group: ModuleTopics, zone: tzinfo, now: Clock) -> list[str]:
     return [f"{group.module.heading}{named}: Loading since {since}. Its data has not arrived yet."]
 
 
-def is_lacking(topics: Collection[Topic], now: Clock) -> bool:
-    """Whether a source has given no data yet."""
-    return any(it.update is None and (it.problem or it.loading(now)) for it in topics)
-
-
 def partial(section: str, group: ModuleTopics, topics: Collection[Topic], now: Clock) -> str:
     """Or the sum of what is there would pass for the whole."""
-    has_some = any(it.update for it in topics)
-    if not (group.module.when_partial and has_some and is_lacking(topics, now)):
+    is_lacking = any(it.update is None and (it.problem or it.loading(now)) for it in topics)
+    if not (group.module.when_partial and is_lacking and any(it.update for it in topics)):
         return section
     return section.replace("\n", f"\n{group.module.when_partial}\n", 1)
 

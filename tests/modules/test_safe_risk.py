@@ -231,9 +231,7 @@ def test_a_table_may_be_for_a_source_that_has_given_nothing_yet(rig, problem):
     rig.send("account/B", {"name": "B"})
     rig.raw("account/platform", problem=problem, source="feeds", seq=1, heartbeat_s=1)
     assert "INCOMPLETE" in rig.markdown()
-    assert "not applied" not in rig.markdown() + rig.markdown(only=["account/B"])
-    rig.send("account/platform", None, source="feeds", seq=2)
-    assert 'Settings for "A" are not applied' in rig.markdown()
+    assert 'Settings for "A" are not applied: no account with data has that name.' in rig.markdown()
 
 
 def test_a_programs_account_gets_its_limits_and_keeps_a_pass(tmp_path):

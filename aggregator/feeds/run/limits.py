@@ -155,9 +155,9 @@ class AccountTables:
         """An account without a table may be the one whose name is misspelt."""
         found = {self.name_of(it.key, it.state) for it in entries if not it.is_shared}
         names = self.unmatched(found) if None in found else ""
-        return (
-            [f"\nSettings for {names} are not applied: no account has that name."] if names else []
-        )
+        if not names:
+            return []
+        return [f"\nSettings for {names} are not applied: no account with data has that name."]
 
     def name_of(self, key: str, account: Account) -> str | None:
         """That of the account's table, if it has one."""
