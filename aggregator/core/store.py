@@ -53,6 +53,9 @@ class Store:
         for group in self.groups.values():
             yield from group.topics.values()
 
+    def failing(self) -> frozenset[str]:
+        return frozenset(topic.name for topic in self.topics() if topic.problem)
+
     def apply(self, messages: Sequence[Sequence[bytes]], now: Clock) -> None:
         """Takes a batch of messages, each a list of frames. Bad ones are reported, not raised."""
         latest = now.at + AHEAD
@@ -114,7 +117,10 @@ class Store:
 
     def is_left_behind(self, topic: Topic) -> bool:
         """A table whose publisher does not hold its topic may be of anything, and is not read."""
-        if not topic.group.module.table_of or getattr(topic.held()[0].state, "stands_alone", False):
+        module = topic.group.module
+        if not module.table_of:
+            return False
+        if module.stands_alone and module.stands_alone(topic.held()[0].state):
             return False
         parent = self.parent_of(topic)
         if parent is None or parent.update is None:
