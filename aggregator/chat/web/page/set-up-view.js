@@ -35,7 +35,7 @@ function showAlert(hasFileProblem) {
   const isOutdated = state.indicator?.state === "outdated";
   const { sources = [], accounts = [] } = state.overview ?? {};
   const isLeftOut = [...sources, ...accounts].some((it) => it.mistake);
-  const key = hasFileProblem ? "fileProblem" : isLeftOut ? "leftOut" : isOutdated ? "ntOutdated" : null;
+  const key = hasFileProblem ? "fileProblem" : isLeftOut ? "tableProblem" : isOutdated ? "ntOutdated" : null;
   $("set-up-alert").hidden = !key;
   if (!key || $("set-up-why").dataset.text === key) return;
   $("set-up-why").dataset.text = key;
