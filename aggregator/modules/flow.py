@@ -188,7 +188,7 @@ def _coverage(flow: Flow, out: Writer) -> str:
     if flow.symbol or not flow.trade_count:
         return ""
     if flow.underlying_count is None:
-        return " Which underlyings the sums cover is not known."
+        return " The sums may mix several underlyings."
     count = out.item("", "Underlyings").show(UNDERLYINGS, flow.underlying_count)
     if flow.underlying_count == 1:
         return f" The sums cover {count} underlying."

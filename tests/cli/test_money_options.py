@@ -244,7 +244,7 @@ def test_flow_gives_the_charts_index_and_fund_apart():
     ("flow", "words"),
     [
         (Flow(trade_count=5), "SPX, SPY (the chart's index or ETF): not known apart"),
-        (Flow(trade_count=5), "Which underlyings the sums cover is not known."),
+        (Flow(trade_count=5), "The sums may mix several underlyings."),
         (Flow(trade_count=5, by_underlying=ONLY_SPY), "SPX (the chart's index or ETF): not known"),
         (Flow(trade_count=2, by_underlying=ONLY_SPY), "SPX (the chart's index or ETF): none"),
         (Flow(symbol="MSFT", trade_count=5), "SPX, SPY (the chart's index or ETF): none"),
@@ -252,6 +252,11 @@ def test_flow_gives_the_charts_index_and_fund_apart():
 )
 def test_flow_tells_none_from_unknown(flow, words):
     assert words in with_chart(flow, "ES1!").markdown
+
+
+def test_flow_does_not_call_unknown_what_its_note_may_state():
+    markdown = render([Flow(trade_count=5, note="The sums are over 25 underlyings.")], AT).markdown
+    assert "over 25 underlyings" in markdown and "not known" not in markdown
 
 
 def test_flow_follows_the_open_chart():
