@@ -74,7 +74,7 @@ def _find(
     journal, asked = desk.journal(), desk.range(start, end)
     last = min(asked.end or desk.now, desk.now)
     first = asked.start or day_begins(trading_day(last))
-    if first >= last and not asked.start:  # a weekend or a holiday
+    if first > desk.now or (first >= last and not asked.start):  # a weekend or a holiday
         first = last - DAY
     parts = journal.recorded(first, last)
     if not parts:

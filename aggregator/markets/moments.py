@@ -118,8 +118,10 @@ def trading_days(text: str, zone: tzinfo, now: datetime) -> tuple[date, date] | 
 def time_range(start: str | None, end: str | None, zone: tzinfo, now: datetime) -> Range:
     """Each is a moment, "open", "close", "now", or a day or week, which is then taken whole."""
     first = last = None
+    is_current = False  # on a weekend or holiday, the trading day is current before it begins
     if start and (days := trading_days(start, zone, now)):
         first, last = day_begins(days[0]), day_begins(days[1] + DAY)
+        is_current = days[0] == hours.trading_day(now)
     elif start:
         first = _point(start, zone, now)
         is_overnight = first - DAY >= day_begins(hours.trading_day(now))
@@ -137,7 +139,7 @@ def time_range(start: str | None, end: str | None, zone: tzinfo, now: datetime) 
         last = _point(end, zone, now, day)
         if first and last <= first and not _has_day(end) and _is_evening(first):
             last += DAY
-    if first and first > now:
+    if first and first > now and not is_current:
         raise BadArgument(
             f"start is {first.astimezone(zone):%Y-%m-%d %H:%M %Z}, which is in the future. It is"
             f' {now.astimezone(zone):%Y-%m-%d %H:%M %Z}. Name the day: "yesterday 14:00".'
@@ -178,9 +180,9 @@ def _words(text: str) -> str:
 
 
 def _latest_day(zone: tzinfo | None, now: datetime) -> date:
-    """In the evening, tomorrow has begun."""
-    local, trading = now.astimezone(zone).date(), hours.trading_day(now)
-    return max(local, trading) if now >= day_begins(trading) else local
+    """In the evening, tomorrow has begun, if it has a session. A holiday's short one counts."""
+    local, begun = now.astimezone(zone).date(), hours.next_cme_open(now).date()
+    return max(local, begun) if hours.cme_hours(begun) else local
 
 
 def _monday(zone: tzinfo | None, now: datetime) -> date:

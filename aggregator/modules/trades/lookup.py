@@ -1,5 +1,6 @@
 """The `trades` lookup: closed trades with their totals by day, and the positions still open."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime
 
@@ -21,7 +22,7 @@ from aggregator.modules.trades.merge import OF_ACCOUNTS, OF_HISTORIES
 from aggregator.modules.trades.stops import last_close, of_position, of_trade
 from aggregator.modules.trades.table import AccountHistory
 from aggregator.modules.trades.totals import Asked, asked, day_totals
-from aggregator.modules.trades.trade_lines import MAX_LISTED, MAX_OPEN
+from aggregator.modules.trades.trade_lines import MAX_LISTED, MAX_OPEN, dated
 from aggregator.text import plain
 
 MAX_TRADES = 500  # in the answer's data, with their copies
@@ -40,10 +41,17 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
             else "there is no journal"
         )
         raise Rejected(f"No account has data, and {kept}. So no trade is known either way.")
+    chosen = [account_named(account, everyone)] if account else everyone
+    closes = [
+        (day, trip.closed_at)
+        for its in chosen
+        for day, record in its.days.items()
+        if not within.first <= day <= within.last
+        for trip in record.counted()
+    ]
+    within = within.extended(closes)
     days = within.days()
-    shown = [it for it in everyone if it.entry or not it.days.keys().isdisjoint(days)]
-    if account:
-        shown = [account_named(account, everyone)]
+    shown = [it for it in chosen if account or it.entry or not it.days.keys().isdisjoint(days)]
     places = {its: place for place, its in enumerate(everyone)}
     recorded = {day for its in shown for day in days if day in its.days}
     trades, has_more = _trades(desk, within, places, shown if account else None)
@@ -79,7 +87,10 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
         trades=closed,
         has_more=has_more,
         positions=positions,
-        notes=list(_notes(desk, shown, everyone, within, recorded)),
+        notes=[
+            *_by_the_calendar(desk, start, within, closes),
+            *_notes(desk, shown, everyone, within, recorded),
+        ],
     )
 
 
@@ -179,8 +190,32 @@ def _details(desk: Desk, trade: Trade, its: Traded, charts: Charts) -> Details:
     )
 
 
+def _by_the_calendar(
+    desk: Desk, start: str, within: Asked, closes: list[tuple[date, datetime]]
+) -> Iterator[str]:
+    """What a trader who goes by the date, and not by the trading day, would miss."""
+    today = desk.now.astimezone(desk.zone).date()
+    if start.lower() == "yesterday" and within.first == today:
+        yield (
+            f'"yesterday" is taken as {today}, since that trading day has ended. For an earlier'
+            " one, give its date."
+        )
+    first, last = min(within.first, today), within.last
+    if last < today < within.next_day():  # on a weekend, "this week" runs up to now
+        last = today
+    missed = Counter(
+        (on, day)
+        for day, at in closes
+        if first <= (on := at.astimezone(desk.zone).date()) <= last
+        and not within.first <= day <= within.last
+        and within.has(at)
+    )
+    for (on, day), count in sorted(missed.items()):
+        yield f"In no total here, though closed on {on}: {count:,} of trading day {dated(day)}."
+
+
 def _why_no_record(desk: Desk, shown: list[Traded], within: Asked) -> Iterator[str]:
-    after = next(filter(is_trade_date, (within.last + n * DAY for n in range(1, 9))))
+    after = within.next_day()
     if not any(map(cme_hours, within.days())):
         yield f"The market was shut. The next trading day is {after}, from the evening before."
     elif not any(map(is_trade_date, within.days())):

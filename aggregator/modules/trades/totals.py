@@ -1,12 +1,13 @@
 """The days that were asked for, and what one account made on one of them."""
 
-from datetime import date, datetime
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from msgspec import structs
 
 from aggregator.errors import BadArgument
-from aggregator.markets.hours import CHICAGO, DAY, trading_day
+from aggregator.markets.hours import CHICAGO, DAY, is_trade_date, trading_day
 from aggregator.markets.moments import day_begins
 from aggregator.modules.account.exposure import total
 from aggregator.modules.account.state import RoundTrip
@@ -23,9 +24,14 @@ class Asked(NamedTuple):
     start: datetime | None  # each only where it cuts a day
     end: datetime | None
     now: datetime
+    until: datetime  # where it ends by the clock, which may be after `now`
 
     def days(self) -> list[date]:
         return [self.first + n * DAY for n in range((self.last - self.first).days + 1)]
+
+    def next_day(self) -> date:
+        """The first trading day after it."""
+        return trading_day(day_begins(self.last + DAY))
 
     def cuts(self, day: date) -> bool:
         return bool((self.start and day == self.first) or (self.end and day == self.last))
@@ -33,10 +39,26 @@ class Asked(NamedTuple):
     def has(self, at: datetime) -> bool:
         return at <= self.now and (self.start or at) <= at and not (self.end and at >= self.end)
 
+    def extended(self, closes: Iterable[tuple[date, datetime]]) -> "Asked":
+        """With the trades that closed in it and are booked to a later day, as on a holiday Friday.
+
+        `closes` has each trade's trading day and closing time.
+        """
+        latest = trading_day(self.until - timedelta(microseconds=1))
+        later = [
+            day
+            for day, at in closes
+            if self.last < day <= latest and at < self.until and self.has(at)
+        ]
+        if not later or not any(map(is_trade_date, self.days())):
+            return self
+        return self._replace(last=max(later), end=self.until if self.until < self.now else None)
+
 
 def asked(desk: Desk, start: str | None, end: str | None) -> Asked:
     begins, ends = desk.range(start, end)
     today = last = trading_day(desk.now)
+    until = ends or desk.now
     if ends and (after := _day_beginning(ends)):
         last, ends = min(after - DAY, today), None
     elif ends and ends < desk.now:
@@ -50,7 +72,7 @@ def asked(desk: Desk, start: str | None, end: str | None) -> Asked:
         first = trading_day(begins)
     if (last - first).days > MAX_DAYS:
         raise BadArgument("The range is over the limit of three years. Give a later start.")
-    return Asked(first, max(first, last), begins, ends, desk.now)
+    return Asked(first, max(first, last), begins, ends, desk.now, until)
 
 
 def _day_beginning(at: datetime) -> date | None:

@@ -1,0 +1,118 @@
+"""Named ranges on evenings, weekends and holidays, when the trading day is not the calendar's."""
+
+from datetime import date
+
+import pytest
+
+from aggregator.markets.hours import trading_day
+from tests.lookups.trading import FRIDAY, MONDAY, Trading, account, found_in, totals, trip
+
+THURSDAY, SUNDAY = date(2026, 3, 5), date(2026, 3, 8)
+NEW_YEARS_EVE = date(2026, 12, 31)  # a Thursday
+JUNETEENTH = date(2026, 6, 19)  # a Friday with a short session
+LABOR_DAY = date(2026, 9, 7)
+
+
+@pytest.fixture
+def trading(tmp_path):
+    with Trading(tmp_path / "journal", "08:00", THURSDAY) as trading:
+        yield trading
+
+
+def trade(trading, hour, day, pnl, booked_to=None):
+    """The only one of its trading day. It is half past the hour afterwards."""
+    closed = trip(f"{hour}:00", pnl, day)
+    trading.skip_to(f"{hour}:30", day)
+    trading.show(account(closed, trading_day=booked_to or trading_day(closed.closed_at)))
+
+
+def pnl(result):
+    return sum(amount for amount, _ in totals(result).values())
+
+
+@pytest.mark.parametrize("hour", [17, 19])
+def test_this_week_has_a_trade_that_is_booked_to_next_monday(trading, hour):
+    trade(trading, 10, NEW_YEARS_EVE, 100)
+    trade(trading, hour, NEW_YEARS_EVE, -30, booked_to=date(2027, 1, 4))
+    result = trading.trades(start="this week")
+    assert result.markdown.startswith(
+        "## Trades of trading days Mon 2026-12-28 to Mon 2027-01-04\n"
+    )
+    assert pnl(result) == 70 and len(found_in(result).trades) == 2
+    assert "In no total" not in result.markdown
+
+
+def test_a_week_has_its_fridays_short_session_and_no_more_of_monday(trading):
+    monday = date(2026, 6, 22)
+    trade(trading, 10, date(2026, 6, 18), 100)
+    trade(trading, 10, JUNETEENTH, -30)
+    assert pnl(trading.trades(start="this week")) == 70
+    trading.skip_to("12:00", monday)
+    both = trip("10:00", -30, JUNETEENTH), trip("10:00", 5, monday)
+    trading.show(account(*both, trading_day=monday))
+    result = trading.trades(start="last week")
+    assert "to Mon 2026-06-22, before 2026-06-19 18:00:00 EDT\n" in result.markdown
+    assert pnl(result) == 70
+    assert pnl(trading.trades(start="today")) == -25
+    assert "1 of trading day Mon 2026-06-22" in trading.trades(start="Friday").markdown
+
+
+def test_a_week_with_no_later_trade_ends_on_friday(trading):
+    trade(trading, 10, FRIDAY, 100)
+    trading.skip_to("12:00", SUNDAY)
+    trading.show(account(trading_day=MONDAY))
+    text = trading.trades(start="this week").markdown
+    assert "days Mon 2026-03-02 to Fri 2026-03-06\n" in text and "In no total" not in text
+
+
+def test_this_week_points_to_a_trade_of_the_weekend(trading):
+    trade(trading, 10, FRIDAY, 100)
+    trade(trading, 12, SUNDAY, -30)
+    assert "1 of trading day Mon 2026-03-09" in trading.trades(start="this week").markdown
+
+
+def test_the_week_begins_with_sundays_open_also_before_a_holiday(trading):
+    trade(trading, 10, date(2026, 9, 4), 100)
+    trade(trading, 19, date(2026, 9, 6), -30)
+    assert pnl(trading.trades(start="this week")) == -30
+    assert pnl(trading.trades(start="last week")) == 100
+
+
+@pytest.mark.parametrize("start", ["today", "2026-09-08"])
+def test_today_is_not_in_the_future_on_a_holiday(trading, start):
+    trade(trading, 10, LABOR_DAY, 100)
+    assert totals(trading.trades(start=start)) == {(date(2026, 9, 8), "APEX-1"): (100, 1)}
+    assert (
+        "+100.00" in trading.lookup("figure", topic="account", id="day_pnl", start=start).markdown
+    )
+
+
+def test_an_evening_points_to_the_rest_of_its_date(trading):
+    trade(trading, 10, THURSDAY, 100)
+    trade(trading, 19, THURSDAY, -30)
+    for start, amount, other in (
+        ("", -30, "Thu 2026-03-05"),
+        ("today", -30, "Thu 2026-03-05"),
+        ("Thursday", 100, "Fri 2026-03-06"),
+        ("yesterday", 100, "Fri 2026-03-06"),
+    ):
+        result = trading.trades(start=start)
+        assert pnl(result) == amount
+        assert f"though closed on 2026-03-05: 1 of trading day {other}." in result.markdown
+        assert ('"yesterday" is taken as' in result.markdown) == (start == "yesterday")
+    for start in ("this week", "09:00", "18:30"):
+        assert "In no total" not in trading.trades(start=start).markdown
+
+
+def test_friday_evening_points_to_friday(trading):
+    trade(trading, 10, FRIDAY, 100)
+    trading.skip_to("19:00", FRIDAY)
+    assert "1 of trading day Fri 2026-03-06" in trading.trades(start="today").markdown
+
+
+def test_a_morning_points_to_no_other_day(trading):
+    trade(trading, 10, THURSDAY, 100)
+    trade(trading, 10, FRIDAY, -30)
+    for start in ("today", "yesterday", "this week"):
+        text = trading.trades(start=start).markdown
+        assert "In no total" not in text and "is taken as" not in text
