@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from aggregator.modules.account.exposure import total
+from aggregator.modules.account.state import RoundTrip
 from aggregator.modules.fields import Record
 from aggregator.modules.lookup import Source
 from aggregator.modules.trades.stops import Watch
@@ -120,6 +121,10 @@ class Trade(Record, frozen=True, kw_only=True):
     # Of a copy: by how many points its prices were better than those of the trade that it is under.
     entry_better: float | None = None
     exit_better: float | None = None
+
+    def trip(self) -> RoundTrip:
+        """Only of a closed one."""
+        return RoundTrip(**{name: getattr(self, name) for name in RoundTrip.__struct_fields__})
 
 
 class TradesFound(Record, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from aggregator.markets.likeness import Likeness, full_size, likeness
 from aggregator.modules.account.copies import WITHIN_S, copy_groups, is_same_trade
-from aggregator.modules.account.state import Account, RoundTrip
+from aggregator.modules.account.state import Account
 from aggregator.modules.trades.accounts import Traded
 from aggregator.modules.trades.answer import Trade
 from aggregator.modules.writer import Entry
@@ -41,39 +41,36 @@ def _lead(entry: Entry[Account]) -> tuple[bool, bool, float]:
     return entry.is_shared, entry.basis.simulated, sum(it.closed_at.timestamp() for it in trades)
 
 
-Listed = list[tuple[Trade, RoundTrip | None]]
-
-
-def with_copies(family: Sequence[Listed], only_first: bool) -> list[Trade]:
+def with_copies(family: Sequence[list[Trade]], only_first: bool) -> list[Trade]:
     """From each account's trades, in the order that they closed, and its open positions."""
-    lines: list[tuple[Trade, RoundTrip | None, list[Trade]]] = []
-    for place, listed in enumerate(family):
-        closed = sorted((it for it in lines if it[1]), key=_closed_at)
-        held = [it for it in lines if not it[1]]
-        for trade, trip in listed:
+    lines: list[tuple[Trade, list[Trade]]] = []
+    for place, trades in enumerate(family):
+        closed = sorted((it for it in lines if it[0].closed_at), key=_closed_at)
+        held = [it for it in lines if not it[0].closed_at]
+        for trade in trades:
             near = held
-            if trip:
-                start = bisect_left(closed, trip.closed_at - _LAG, key=_closed_at)
-                near = closed[start : bisect_right(closed, trip.closed_at + _LAG, key=_closed_at)]
-            for leader, its_trip, copies in near:
+            if at := trade.closed_at:
+                start = bisect_left(closed, at - _LAG, key=_closed_at)
+                near = closed[start : bisect_right(closed, at + _LAG, key=_closed_at)]
+            for leader, copies in near:
                 is_taken = copies and copies[-1].account == trade.account
-                if not is_taken and _is_copy(trade, trip, leader, its_trip):
+                if not is_taken and _is_copy(trade, leader):
                     copies.append(_beside(trade, leader))
                     break
             else:
                 if not (only_first and place):
-                    lines.append((trade, trip, []))
-    return [structs.replace(trade, copies=tuple(copies)) for trade, _, copies in lines]
+                    lines.append((trade, []))
+    return [structs.replace(trade, copies=tuple(copies)) for trade, copies in lines]
 
 
-def _closed_at(line: tuple[Trade, RoundTrip | None, list[Trade]]) -> datetime:
-    assert line[1] is not None
-    return line[1].closed_at
+def _closed_at(line: tuple[Trade, list[Trade]]) -> datetime:
+    assert line[0].closed_at is not None
+    return line[0].closed_at
 
 
-def _is_copy(trade: Trade, trip: RoundTrip | None, other: Trade, its: RoundTrip | None) -> bool:
-    if trip and its:
-        return is_same_trade(trip, its)
+def _is_copy(trade: Trade, other: Trade) -> bool:
+    if trade.closed_at:
+        return is_same_trade(trade.trip(), other.trip())
     if trade.opened_at and other.opened_at and abs(trade.opened_at - other.opened_at) > _LAG:
         return False
     return (

@@ -9,14 +9,14 @@ from msgspec import structs
 from aggregator.errors import Rejected
 from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
 from aggregator.modules.account.exposure import point_value_of
-from aggregator.modules.account.state import Account, Position, RoundTrip
+from aggregator.modules.account.state import Account, Position
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.section import first_names
 from aggregator.modules.trades import lines as trades_lines
 from aggregator.modules.trades.accounts import Traded, account_named, accounts
 from aggregator.modules.trades.answer import AccountSeen, Details, Trade, TradesFound
 from aggregator.modules.trades.charts import Charts
-from aggregator.modules.trades.copies import Listed, families, with_copies
+from aggregator.modules.trades.copies import families, with_copies
 from aggregator.modules.trades.days import CAVEAT_LENGTH, AccountDay
 from aggregator.modules.trades.merge import OF_ACCOUNTS, OF_HISTORIES
 from aggregator.modules.trades.stops import last_close, of_position, of_trade
@@ -132,9 +132,9 @@ def _source(desk: Desk, its: Traded, day: date) -> Source:
     )
 
 
-def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Listed:
+def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> list[Trade]:
     """Those that were open at any time in the range, so that an entry's time finds its trade."""
-    found: Listed = []
+    found = []
     if record := its.days.get(day):
         source = Source(its.topic, its.basis(day), "")
         for trip in record.counted():
@@ -148,7 +148,7 @@ def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Li
                     is_outside=not is_inside,
                     **structs.asdict(trip),
                 )
-                found.append((trade, trip))
+                found.append(trade)
     if its.entry and day == trading_day(within.now):
         for held in its.positions() or ():
             began = held.opened_at or within.now
@@ -163,15 +163,14 @@ def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> Li
                     opened_at=held.opened_at,
                     entry_price=held.avg_price,
                 )
-                found.append((trade, None))
+                found.append(trade)
     return found
 
 
 def _details(desk: Desk, trade: Trade, its: Traded, charts: Charts) -> Details:
     position = Position(symbol=trade.symbol, quantity=trade.quantity, avg_price=trade.entry_price)
     if trade.closed_at:
-        fields = {name: getattr(trade, name) for name in RoundTrip.__struct_fields__}
-        watch = of_trade(its.watches, RoundTrip(**fields))
+        watch = of_trade(its.watches, trade.trip())
     else:
         assert its.entry is not None
         held = its.entry.state.positions or ()

@@ -23,13 +23,10 @@ class TripRow(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(cls, trip: RoundTrip) -> "TripRow":
-        return cls(
-            trip.symbol, trip.quantity, trip.most_held, trip.opened_at, trip.closed_at,
-            trip.entry_price, trip.exit_price, trip.pnl,
-        )  # fmt: skip
+        return cls(**structs.asdict(trip))
 
     def trip(self) -> RoundTrip:
-        return RoundTrip(**{name: getattr(self, name) for name in self.__struct_fields__})
+        return RoundTrip(**structs.asdict(self))
 
 
 class Score(Record, frozen=True, kw_only=True):
