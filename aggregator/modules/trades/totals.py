@@ -37,7 +37,9 @@ class Asked(NamedTuple):
         return bool((self.start and day == self.first) or (self.end and day == self.last))
 
     def has(self, at: datetime) -> bool:
-        return at <= self.now and (self.start or at) <= at and not (self.end and at >= self.end)
+        if (self.start and at < self.start) or (self.end and at >= self.end):
+            return False
+        return at <= self.now
 
     def extended(self, closes: Iterable[tuple[date, datetime]]) -> "Asked":
         """With the trades that closed in it and are booked to a later day, as on a holiday Friday.
@@ -87,51 +89,64 @@ def day_totals(
     every = record.counted()
     trades = [it for it in every if within.has(it.closed_at)]
     is_whole = not within.cuts(day) and len(trades) == len(every)
-    is_all = record.score is None and not record.lacks_trades and not record.is_fragment
+    is_stated = is_whole and record.pnl is not None
+    totals = _as_stated(record, trades) if is_stated else _as_listed(record, trades)
+    # A whole day with a score, or with no list, does not claim that its trades are all listed.
+    shows_rest = not is_whole or (record.trades is not None and record.score is None)
+    forgotten = len(record.forgotten) if is_stated else 0
     end = min(record.ends_at or closes(day), within.end or within.now, within.now)
     is_current = is_held and end == within.now  # then its condition says how old it is
-    row = DayTotals(
+    return DayTotals(
         day=day,
         account=account,
         source=source,
         currency=record.currency,
-        totals=Totals(),
+        totals=totals,
         is_cut_short=record.as_of < end and not is_current and not record.is_fragment,
         is_fragment=record.is_fragment,
+        is_summed=not is_stated and totals.pnl is not None,
         is_unstated=record.pnl is None,
+        rest=_rest(record) if shows_rest else None,
+        stated=record.pnl if forgotten else None,
+        forgotten=forgotten,
         withdrawn=len(record.withdrawn),
         withdrawn_pnl=pnl_of(record.withdrawn),
     )
-    totals = Totals() if record.trades is None else _of_trades(trades, lacks_some=not is_all)
-    if not is_whole or record.pnl is None:
-        if not is_whole and record.pnl is not None and not adds_up(record.trades or (), record.pnl):
-            row = structs.replace(row, rest=total([record.pnl, -pnl_of(record.trades or ())]))
-        return structs.replace(row, totals=totals, is_summed=totals.pnl is not None)
-    totals = structs.replace(totals, pnl=total([record.pnl, pnl_of(record.forgotten)]))
+
+
+def _rest(record: AccountDay) -> float | None:
+    listed = record.trades or ()
+    if record.pnl is None or adds_up(listed, record.pnl):
+        return None
+    return total([record.pnl, -pnl_of(listed)])
+
+
+def _as_stated(record: AccountDay, trades: list[RoundTrip]) -> Totals:
+    pnl = total([record.pnl, pnl_of(record.forgotten)])
     if score := record.score:
-        more = _of_trades(list(record.forgotten), lacks_some=False)
-        totals = Totals(
-            pnl=totals.pnl,
+        return Totals(
+            pnl=pnl,
             trades=score.trades + len(record.forgotten),
-            wins=score.wins + more.wins,
-            losses=score.losses + more.losses,
+            wins=score.wins + sum(it.pnl > 0 for it in record.forgotten),
+            losses=score.losses + sum(it.pnl < 0 for it in record.forgotten),
         )
-    elif record.trades is None and record.count == 0:
-        totals = structs.replace(totals, trades=0)
-    elif record.trades is None and record.count is not None:
-        wins = None if record.win_rate is None else round(record.win_rate * record.count)
-        totals = structs.replace(totals, counted=record.count, counted_wins=wins)
-    elif record.trades is not None and not adds_up(record.trades, record.pnl):
-        row = structs.replace(row, rest=total([record.pnl, -pnl_of(record.trades)]))
-    if record.forgotten:
-        row = structs.replace(row, stated=record.pnl, forgotten=len(record.forgotten))
-    return structs.replace(row, totals=totals)
+    if record.trades is not None or record.count is None:
+        return structs.replace(_as_listed(record, trades), pnl=pnl)
+    if record.count == 0:
+        return Totals(pnl=pnl, trades=0)
+    wins = None if record.win_rate is None else round(record.win_rate * record.count)
+    return Totals(pnl=pnl, counted=record.count, counted_wins=wins)
 
 
-def _of_trades(trades: list[RoundTrip], lacks_some: bool) -> Totals:
+def _as_listed(record: AccountDay, trades: list[RoundTrip]) -> Totals:
+    if record.trades is None:
+        return Totals()
+    lacks_some = record.score is not None or record.lacks_trades or record.is_fragment
+    if lacks_some and not trades:
+        return Totals(lacks_trades=True)
     return Totals(
-        pnl=total([it.pnl for it in trades]) if trades or not lacks_some else None,
-        trades=len(trades) if trades or not lacks_some else None,
+        pnl=total([it.pnl for it in trades]),
+        trades=len(trades),
         wins=sum(it.pnl > 0 for it in trades),
         losses=sum(it.pnl < 0 for it in trades),
         lacks_trades=lacks_some,
