@@ -1,9 +1,4 @@
-"""A chart's bars in a range: from its table, its state's newest bars, and the journal's pages.
-
-chart = chart_named(desk, "ES")
-held = held_bars(desk, chart, start, end)
-whole = total(held.rows)
-"""
+"""A chart's bars in a range: from its table, its state's newest bars, and the journal's pages."""
 
 import math
 import re
@@ -31,9 +26,9 @@ from aggregator.modules.bars.table import (
     joined,
     merged,
     page_name,
+    total,
     without,
 )
-from aggregator.modules.bars.table import total as total
 from aggregator.modules.chart import Bar, Chart
 from aggregator.modules.lookup import Desk, Source
 from aggregator.modules.section import MAX_KEYS_NAMED, first_names, named
@@ -176,6 +171,11 @@ def held_sessions(desk: Desk, chart: Entry[Chart], first: date, last: date) -> l
     return [found[day] for day in sorted(found)]
 
 
+def days_around(start: datetime, end: datetime) -> tuple[date, date]:
+    """The first and last trading day whose session may overlap a range."""
+    return start.astimezone(UTC).date() - DAY, (end + _LONGEST_SESSION).date()
+
+
 def _with_kept(session: SessionBars, kept: SessionBars, is_current: bool) -> SessionBars:
     """A replay that starts again must not show what it has yet to reach."""
     end = session.rows[-1].start if is_current else math.inf
@@ -198,8 +198,7 @@ def held_bars(
 ) -> Held:
     """`end` is excluded, and no row begins after `desk.now`. Give `sessions` if you have them."""
     if sessions is None:
-        days = start.astimezone(UTC).date() - DAY, (end + _LONGEST_SESSION).date()
-        sessions = held_sessions(desk, chart, *days)
+        sessions = held_sessions(desk, chart, *days_around(start, end))
     sessions = [it for it in sessions if it.opens < end and start < it.closes]
     rows: list[Row] = []
     for session in sessions:  # a publisher's may overlap

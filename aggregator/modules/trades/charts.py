@@ -1,17 +1,16 @@
 """What a chart's bars say of a trade: how far it went, and the delta at its entry."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from msgspec import structs
 
 from aggregator.errors import Rejected
 from aggregator.markets.contracts import contract
-from aggregator.markets.hours import DAY
 from aggregator.markets.likeness import Likeness, likeness
 from aggregator.markets.venues import regular_hours
-from aggregator.modules.bars.held import Held, held_bars, held_sessions, table_of, total
-from aggregator.modules.bars.table import Row, SessionBars, moment, without
+from aggregator.modules.bars.held import Held, days_around, held_bars, held_sessions, table_of
+from aggregator.modules.bars.table import Row, SessionBars, moment, total, without
 from aggregator.modules.basis import Basis
 from aggregator.modules.chart import Chart
 from aggregator.modules.lookup import Desk, Source
@@ -24,7 +23,6 @@ FILL_S = 1.0  # a fill's time may be cut to the second
 MOST_OFF = 0.0003
 AT_ENTRY = timedelta(seconds=5)  # an older delta is not that of the entry
 NO_BARS = "its chart has no bars of that time"
-_LONGEST_SESSION = 5 * DAY
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -88,7 +86,7 @@ class Charts:
             end = min(end, trade.source.basis.as_of)  # it may have been closed since
         if not opened_at <= end <= desk.now:
             return NO_BARS
-        days = opened_at.astimezone(UTC).date() - DAY, (end + _LONGEST_SESSION).date()
+        days = days_around(opened_at, end)
         if (key := (chart.topic, *days)) not in self._sessions:
             self._sessions[key] = held_sessions(desk, chart, *days)
         sessions = self._sessions[key]
