@@ -8,6 +8,7 @@ from aggregator.modules.account.state import RoundTrip
 from aggregator.modules.fields import Record
 from aggregator.modules.lookup import Source
 from aggregator.modules.trades.stops import Watch
+from aggregator.text import difference
 
 
 class Totals(Record, frozen=True, kw_only=True):
@@ -64,6 +65,10 @@ class DayTotals(Record, frozen=True, kw_only=True):
     forgotten: int = 0
     withdrawn: int = 0
     withdrawn_pnl: float = 0
+
+
+def points(higher: float, lower: float) -> float:
+    return round(difference(higher, lower), 8)
 
 
 class Reach(Record, frozen=True):

@@ -14,9 +14,8 @@ from aggregator.modules.bars.table import Row, SessionBars, moment, total, witho
 from aggregator.modules.basis import Basis
 from aggregator.modules.chart import Chart
 from aggregator.modules.lookup import Desk, Source
-from aggregator.modules.trades.answer import Delta, OnChart, Reach, Trade
+from aggregator.modules.trades.answer import Delta, OnChart, Reach, Trade, points
 from aggregator.modules.writer import Entry
-from aggregator.text import difference
 
 FILL_S = 1.0  # a fill's time may be cut to the second
 # A micro's fill may lie a few ticks outside the mini's bars. Another month's lies much further.
@@ -149,13 +148,9 @@ def _reaches(
         sure.append(trade.exit_price)
     whole = total(held.rows)
     top, bottom = max(*sure, whole.high), min(*sure, whole.low)
-    up = Reach(_points(max(sure), entry), _points(top, entry) if is_whole else None)
-    down = Reach(_points(entry, min(sure)), _points(entry, bottom) if is_whole else None)
+    up = Reach(points(max(sure), entry), points(top, entry) if is_whole else None)
+    down = Reach(points(entry, min(sure)), points(entry, bottom) if is_whole else None)
     return (up, down) if trade.quantity > 0 else (down, up)
-
-
-def _points(higher: float, lower: float) -> float:
-    return round(difference(higher, lower), 8)
 
 
 def _traded_within(

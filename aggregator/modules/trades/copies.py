@@ -10,9 +10,8 @@ from aggregator.markets.likeness import Likeness, full_size, likeness
 from aggregator.modules.account.copies import WITHIN_S, copy_groups, is_same_trade
 from aggregator.modules.account.state import Account
 from aggregator.modules.trades.accounts import Traded
-from aggregator.modules.trades.answer import Trade
+from aggregator.modules.trades.answer import Trade, points
 from aggregator.modules.writer import Entry
-from aggregator.text import difference
 
 _LAG = timedelta(seconds=WITHIN_S)
 
@@ -87,7 +86,7 @@ def _beside(copy: Trade, leader: Trade) -> Trade:
     def above(one: float | None, other: float | None) -> float | None:
         if one is None or other is None:
             return None
-        return round(difference(one, other) if copy.quantity > 0 else difference(other, one), 8)
+        return points(one, other) if copy.quantity > 0 else points(other, one)
 
     return structs.replace(
         copy,

@@ -9,10 +9,10 @@ from aggregator.modules.account import figures
 from aggregator.modules.chart import DELTA
 from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.section import joined
-from aggregator.modules.trades.answer import Delta, Details, Reach, Trade, TradesFound
+from aggregator.modules.trades.answer import Delta, Details, Reach, Trade, TradesFound, points
 from aggregator.modules.trades.stops import Sighting, Sightings, Watch
 from aggregator.modules.writer import Writer
-from aggregator.text import difference, number, plain
+from aggregator.text import number, plain
 
 MAX_LISTED, MAX_OPEN = 6, 3
 MAX_DETAILED = 3  # of the closed ones
@@ -216,7 +216,7 @@ def _moves(figure: Figure, seen: Sightings, since: datetime, trade: Trade, out: 
     words = _prices(figure, first, out)
     nearest = first.orders[0][0]
     if figure is STOP and nearest is not None and trade.entry_price is not None:
-        gap = round(difference(nearest, trade.entry_price), 8)
+        gap = points(nearest, trade.entry_price)
         side = "above" if gap > 0 else "below"
         words += f" ({out.show(STOP_POINTS, abs(gap))} {side} entry)" if gap else " (at entry)"
     if first.at - since > FILLING:
@@ -240,13 +240,13 @@ def _on_chart(trade: Trade, details: Details, out: Writer) -> str:
         return f"Its move and delta at entry are unknown: {details.why_not}."
     basis, parts = chart.source.basis, []
     worth = details.point_value and details.point_value * (trade.most_held or abs(trade.quantity))
-    for word, reach, points, money in (
+    for word, reach, in_points, in_money in (
         ("For", chart.gained, FOR, FOR_MONEY),
         ("against", chart.lost, AGAINST, AGAINST_MONEY),
     ):
         if reach:
-            amount = worth and f"({_reach(money, reach, worth, details, out)})"
-            parts.append(joined(" ", word, _reach(points, reach, 1, details, out), amount))
+            amount = worth and f"({_reach(in_money, reach, worth, details, out)})"
+            parts.append(joined(" ", word, _reach(in_points, reach, 1, details, out), amount))
     until = chart.until and f"up to {_clock(chart.until, trade, out)}"
     lacking = "its entry price" if trade.entry_price is None else "bars of that time"
     move = joined(", ", *parts, until) if parts else f"Its move is unknown without {lacking}"
@@ -267,8 +267,8 @@ def _charted(figure: Figure, value: float, details: Details, out: Writer) -> str
 
 
 def _reach(figure: Figure, reach: Reach, worth: float, details: Details, out: Writer) -> str:
-    def shown(points: float, bound: int) -> str:
-        value = round(points * worth, 8 if worth == 1 else 2)
+    def shown(distance: float, bound: int) -> str:
+        value = round(distance * worth, 8 if worth == 1 else 2)
         return _charted(figure, value, details, out.about(bound=bound))
 
     if reach.most is None:
