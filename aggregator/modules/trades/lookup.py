@@ -22,7 +22,7 @@ from aggregator.modules.trades.merge import OF_ACCOUNTS, OF_HISTORIES
 from aggregator.modules.trades.stops import last_close, of_position, of_trade
 from aggregator.modules.trades.table import AccountHistory
 from aggregator.modules.trades.totals import Asked, asked, day_totals
-from aggregator.modules.trades.trade_lines import MAX_LISTED, MAX_OPEN, dated
+from aggregator.modules.trades.trade_lines import MAX_LISTED, MAX_OPEN, dated, side_of
 from aggregator.text import plain
 
 MAX_TRADES = 500  # in the answer's data, with their copies
@@ -269,7 +269,7 @@ def _closed_since(records: list[tuple[Traded, AccountDay]], now: datetime) -> It
     if later:
         yield f"Left out, as closed after the snapshot's moment: {len(later):,}."
     then_open = [
-        f"{its.label} {'long' if it.quantity > 0 else 'short'} {plain(it.symbol)}"
+        f"{its.label} {side_of(it.quantity)} {plain(it.symbol)}"
         for its, it in later
         if it.opened_at and it.opened_at <= now
     ]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from aggregator.modules.account import figures
+from aggregator.modules.basis import Basis
 from aggregator.modules.chart import DELTA
 from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.section import joined
@@ -24,11 +25,9 @@ _OF_TRADE = Trait.DETAIL | Trait.QUOTED_TOGETHER
 
 
 def _figure(name: str, label: str, unit: str, loosely: str, names: str = "") -> Figure:
-    written = figures.money if unit == "money" else None
-    return Figure(
-        f"trip/*/{name}", f"Trade {{}}'s {label}", unit, _OF_TRADE, names=names, loosely=loosely,
-        format=written,  # type: ignore[arg-type]
-    )  # fmt: skip
+    label = f"Trade {{}}'s {label}"
+    figure = Figure(f"trip/*/{name}", label, unit, _OF_TRADE, names=names, loosely=loosely)
+    return replace(figure, format=figures.money) if unit == "money" else figure
 
 
 STOP = _figure("stop", "stop", "price", "trade stop", "stop was, stop at a time")
@@ -111,13 +110,18 @@ def dated(day: date) -> str:
     return f"{day:%a} {day}"
 
 
+def side_of(quantity: float) -> str:
+    return "long" if quantity > 0 else "short"
+
+
 def _writer(found: TradesFound, trade: Trade, index: int, out: Writer) -> Writer:
-    side = "long" if trade.quantity > 0 else "short"
     name = found.accounts[trade.account].name
     out = out.of(trade.source).about(account=name, symbol=trade.symbol, currency=trade.currency)
     if trade.closed_at:
         out = out.about(day=trade.day)
-    return out.item(index, str(index), times=[trade.opened_at, trade.closed_at], sides=[side])
+    return out.item(
+        index, str(index), times=[trade.opened_at, trade.closed_at], sides=[side_of(trade.quantity)]
+    )
 
 
 def _clock(at: datetime, trade: Trade, out: Writer) -> str:
@@ -134,8 +138,7 @@ def _name(found: TradesFound, trade: Trade) -> str:
 def _trade(found: TradesFound, trade: Trade, out: Writer) -> str:
     out.record(figures.TRIP_SIZE, trade.quantity)
     out.record(figures.TRIP_START, trade.opened_at)
-    size = f"{'long' if trade.quantity > 0 else 'short'} {number(abs(trade.quantity))}"
-    size += f" {plain(trade.symbol)}"
+    size = f"{side_of(trade.quantity)} {number(abs(trade.quantity))} {plain(trade.symbol)}"
     if trade.most_held and trade.most_held < abs(trade.quantity):
         out.record(figures.TRIP_MOST_HELD, math.copysign(trade.most_held, trade.quantity))
         size += f" (at most {number(trade.most_held)} at once)"
@@ -245,12 +248,12 @@ def _on_chart(trade: Trade, details: Details, out: Writer) -> str:
         ("against", chart.lost, AGAINST, AGAINST_MONEY),
     ):
         if reach:
-            amount = worth and f"({_reach(in_money, reach, worth, details, out)})"
-            parts.append(joined(" ", word, _reach(in_points, reach, 1, details, out), amount))
+            amount = worth and f"({_reach(in_money, reach, worth, basis, out)})"
+            parts.append(joined(" ", word, _reach(in_points, reach, 1, basis, out), amount))
     until = chart.until and f"up to {_clock(chart.until, trade, out)}"
     lacking = "its entry price" if trade.entry_price is None else "bars of that time"
     move = joined(", ", *parts, until) if parts else f"Its move is unknown without {lacking}"
-    delta = _delta(chart.delta, trade, details, out) if chart.delta else "Delta is not known"
+    delta = _delta(chart.delta, trade, basis, out) if chart.delta else "Delta is not known"
     if chart.symbol == trade.symbol and not basis.simulated and not basis.is_approximate:
         return f"{move}. {delta}{out.doubt(basis)}."
     doubt = ", which may be another expiry" if basis.is_approximate else ""
@@ -260,16 +263,15 @@ def _on_chart(trade: Trade, details: Details, out: Writer) -> str:
     )
 
 
-def _charted(figure: Figure, value: float, details: Details, out: Writer) -> str:
-    assert details.chart is not None
-    out.record(figure, value, details.chart.source.basis)
+def _charted(figure: Figure, value: float, basis: Basis, out: Writer) -> str:
+    out.record(figure, value, basis)
     return out.text(figure, value)
 
 
-def _reach(figure: Figure, reach: Reach, worth: float, details: Details, out: Writer) -> str:
+def _reach(figure: Figure, reach: Reach, worth: float, basis: Basis, out: Writer) -> str:
     def shown(distance: float, bound: int) -> str:
         value = round(distance * worth, 8 if worth == 1 else 2)
-        return _charted(figure, value, details, out.about(bound=bound))
+        return _charted(figure, value, basis, out.about(bound=bound))
 
     if reach.most is None:
         return f"at least {shown(reach.least, 1)}"
@@ -278,9 +280,9 @@ def _reach(figure: Figure, reach: Reach, worth: float, details: Details, out: Wr
     return f"{shown(reach.least, 1)} to {shown(reach.most, -1)}"
 
 
-def _delta(delta: Delta, trade: Trade, details: Details, out: Writer) -> str:
+def _delta(delta: Delta, trade: Trade, basis: Basis, out: Writer) -> str:
     def told(figure: Figure, value: float, at: datetime) -> str:
-        return f"{_charted(figure, value, details, out)} at {_clock(at, trade, out)}"
+        return f"{_charted(figure, value, basis, out)} at {_clock(at, trade, out)}"
 
     title = f"Cumulative delta (counted from {_clock(delta.since, trade, out)[:-3]}) at entry"
     if delta.end is None:
