@@ -89,13 +89,13 @@ def _rows(found: TradesFound, out: Writer) -> Iterator[str]:
         return row.source.basis.simulated, row.currency, row.account if is_alone else None
 
     def period(row: DayTotals) -> object:
-        return next(it for most, it in _periods(row.day) if (found.last - found.first).days < most)
+        return _period(row.day, (found.last - found.first).days)
 
-    kinds = _grouped(found.days, money)
+    kinds, is_one_day = _grouped(found.days, money), len({it.day for it in found.days}) == 1
     left_out, is_summed = max(0, len(kinds) - MAX_ACCOUNTS), False
     for rows in list(kinds.values())[:MAX_ACCOUNTS]:
         by_day, by_account = _grouped(rows, period), _grouped(rows, lambda it: it.account)
-        if len({it.day for it in found.days}) == 1:  # one that did nothing needs no line of its own
+        if is_one_day:  # one that did nothing needs no line of its own
             by_account = {place: it for place, it in by_account.items() if not _is_idle(it[0])}
         shown: list[list[DayTotals]] = []
         if len(found.days) <= MAX_ROWS:
@@ -111,7 +111,8 @@ def _rows(found: TradesFound, out: Writer) -> Iterator[str]:
     yield ""
     if len({it.account for it in found.days}) > 1 and any(it.copies for it in found.trades):
         yield "A sum of accounts counts each copy as a trade, in its win rate too."
-    if idle := _idle(found):
+    idle = [found.accounts[it.account].label for it in found.days if _is_idle(it)]
+    if idle and is_one_day and len(found.days) > 1:
         yield f"No trade: {first_names(idle, MAX_ROWS)}."
     if left_out:
         yield f"{left_out:,} more accounts have no line of their own. Ask for one by name."
@@ -123,18 +124,15 @@ def _is_idle(row: DayTotals) -> bool:
     return row.totals.trades == 0 and row.totals.pnl == 0
 
 
-def _idle(found: TradesFound) -> list[str]:
-    if len({it.day for it in found.days}) > 1 or len(found.days) == 1:
-        return []
-    return [found.accounts[it.account].label for it in found.days if _is_idle(it)]
-
-
-def _periods(day: date) -> Iterator[tuple[float, object]]:
-    """What a day is summed under, for ranges of up to so many days."""
-    yield 16, day
-    yield 7 * MAX_PERIODS, day.isocalendar()[:2]
-    yield 31 * MAX_PERIODS, (day.year, day.month)
-    yield float("inf"), day.year
+def _period(day: date, length_days: int) -> object:
+    """What a day is summed under, in a range of that length."""
+    if length_days < 16:
+        return day
+    if length_days < 7 * MAX_PERIODS:
+        return day.isocalendar()[:2]
+    if length_days < 31 * MAX_PERIODS:
+        return day.year, day.month
+    return day.year
 
 
 def _row(found: TradesFound, rows: list[DayTotals], out: Writer) -> str:
