@@ -199,7 +199,7 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
         when = out.time(sample.at, seconds=series.step_s < 60 or bool(sample.at.second))
         if sample.basis is None:
             return f"{when}: not known"
-        writer = out.of(Source(series.topic, sample.basis, ""))
+        writer = out.of(Source(series.topic, sample.basis))
         if sample.about == known[-1].about:
             writer = writer.about(symbol=series.symbol, account=series.account)
         else:
@@ -235,7 +235,7 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
 def _record_range(series: Series, values: list[float], basis: Basis | None, out: Writer) -> None:
     """Samples miss what lies between them, so these are never live, and are named loosely."""
     assert basis is not None
-    out = out.of(Source(series.topic, basis, ""), has_ended=True).about(
+    out = out.of(Source(series.topic, basis), has_ended=True).about(
         symbol=series.symbol, account=series.account, start=series.start, end=series.end
     )
     unit, change = series.unit, text.difference(values[-1], values[0])

@@ -48,7 +48,7 @@ class Source(Struct, frozen=True):
 
     topic: str
     basis: Basis
-    freshness: str  # as a section has it: when the state was true, and its condition
+    freshness: str = ""  # as a section has it: when the state was true, and its condition
 
     @classmethod
     def of(cls, entry: Entry[Any], desk: "Desk") -> Self:

@@ -50,7 +50,7 @@ class Charts:
             if delta and isinstance(on_chart, OnChart):
                 on_chart = structs.replace(on_chart, delta=delta)
             elif delta and on_chart == NO_BARS and not may_differ:
-                source = Source(chart.topic, Basis(delta.start, "fresh", chart.basis.simulated), "")
+                source = Source(chart.topic, Basis(delta.start, "fresh", chart.basis.simulated))
                 on_chart = OnChart(symbol=chart.state.symbol, source=source, delta=delta)
             if isinstance(on_chart, str):
                 why_not = on_chart

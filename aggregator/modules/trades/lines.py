@@ -149,7 +149,7 @@ def _row(found: TradesFound, rows: list[DayTotals], out: Writer) -> str:
         label += f" ({joined(', ', *kinds)})"
     if len({it.currency for it in found.days}) > 1:
         label += f", in {plain(first.currency) or 'no stated currency'}"
-    out = out.of(Source(first.source.topic, basis, "")).about(account=name, currency=first.currency)
+    out = out.of(Source(first.source.topic, basis)).about(account=name, currency=first.currency)
     when, days = str(first.day)[5:], len({it.day for it in rows})
     start = found.start if first.day == found.first else None
     end = found.end if last.day == found.last else None

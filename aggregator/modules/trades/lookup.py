@@ -32,7 +32,7 @@ MARGIN = 5 * DAY  # for a position that was opened before a long weekend
 
 
 def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> TradesFound:
-    within = asked(desk, start or None, end or None)
+    within = asked(desk, start, end)
     everyone = accounts(desk, within.first - MARGIN, within.last + MARGIN)
     if not everyone:
         kept = (
@@ -54,7 +54,7 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     shown = [it for it in chosen if account or it.entry or not it.days.keys().isdisjoint(days)]
     places = {its: place for place, its in enumerate(everyone)}
     recorded = {day for its in shown for day in days if day in its.days}
-    trades, has_more = _trades(desk, within, places, shown if account else None)
+    trades, has_more = _trades(desk, within, places, shown[0] if account else None)
     closed = sorted((it for it in trades if it.closed_at), key=lambda it: it.closed_at or desk.now)
     room = max(MAX_DETAILED, MAX_TRADES // (1 + max((len(it.copies) for it in closed), default=0)))
     closed, has_more = closed[-room:], has_more or len(closed) > room
@@ -106,19 +106,19 @@ def _seen(its: Traded, days: list[date]) -> AccountSeen:
 
 
 def _trades(
-    desk: Desk, within: Asked, places: dict[Traded, int], only: list[Traded] | None
+    desk: Desk, within: Asked, places: dict[Traded, int], only: Traded | None
 ) -> tuple[list[Trade], bool]:
     """Of the latest days, with the open positions, and whether earlier days were left out."""
     today, trades = trading_day(desk.now), list[Trade]()
     for day in reversed(within.days()):
-        if day != today and not any(day in its.days for its in only or places):
+        if day != today and not any(day in its.days for its in ([only] if only else places)):
             continue
         if len(trades) > MAX_DETAILED and sum(1 + len(it.copies) for it in trades) > MAX_TRADES:
             return trades, True
         for family in families(list(places), day, today):
             if only:
-                family.sort(key=lambda its: its not in only)
-            if not only or family[0] in only:
+                family.sort(key=lambda its: its is not only)
+            if not only or family[0] is only:
                 listed = [_listed(desk, its, places[its], day, within) for its in family]
                 trades += with_copies(listed, only_first=bool(only))
     return trades, False
@@ -126,17 +126,16 @@ def _trades(
 
 def _source(desk: Desk, its: Traded, day: date) -> Source:
     basis = its.basis(day)
-    is_held = its.entry is not None and basis == its.entry.basis
-    return Source(
-        its.topic, basis, its.entry.freshness(desk.clock) if its.entry and is_held else ""
-    )
+    if its.entry and basis == its.entry.basis:
+        return Source(its.topic, basis, its.entry.freshness(desk.clock))
+    return Source(its.topic, basis)
 
 
 def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> list[Trade]:
     """Those that were open at any time in the range, so that an entry's time finds its trade."""
     found = []
     if record := its.days.get(day):
-        source = Source(its.topic, its.basis(day), "")
+        source = Source(its.topic, its.basis(day))
         for trip in record.counted():
             began, is_inside = trip.opened_at or trip.closed_at, within.has(trip.closed_at)
             if is_inside or (within.end and began < within.end <= trip.closed_at <= within.now):

@@ -57,7 +57,7 @@ class Asked(NamedTuple):
         return self._replace(last=max(later), end=self.until if self.until < self.now else None)
 
 
-def asked(desk: Desk, start: str | None, end: str | None) -> Asked:
+def asked(desk: Desk, start: str, end: str) -> Asked:
     begins, ends = desk.range(start, end)
     today = last = trading_day(desk.now)
     until = ends or desk.now
