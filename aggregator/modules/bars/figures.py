@@ -6,23 +6,9 @@ from datetime import datetime
 
 from msgspec import structs
 
-from aggregator.modules.bars.held import (
-    END,
-    START,
-    Held,
-    Part,
-    RangeFigures,
-    coarse,
-)
+from aggregator.modules.bars.held import END, START, Held, Part, RangeFigures, coarse
 from aggregator.modules.bars.ranges import ChartHours
-from aggregator.modules.bars.table import (
-    Row,
-    as_times,
-    moment,
-    periods,
-    total,
-    without,
-)
+from aggregator.modules.bars.table import Row, as_times, moment, periods, total, without
 from aggregator.modules.chart import Bar
 from aggregator.modules.shape import Shape
 
@@ -86,11 +72,9 @@ def _figures(part: Part, rows: list[Row], held: Held, hours: ChartHours) -> Rang
         start, end = whole.start, whole.end
     end = min(end, max(hours.chart.basis.as_of.timestamp(), rows[-1].start))
     high_at, low_at = whole.high_at, whole.low_at
-    if is_timed_by_bar := high_at is None or low_at is None:
+    if high_at is None or low_at is None:
         high_at = next(row.start for row in rows if row.high == whole.high)
         low_at = next(row.start for row in rows if row.low == whole.low)
-    assert high_at is not None
-    assert low_at is not None
     bar, vwap = as_bar(whole), None
     is_exact = bool(hours.table or rows[-1].high_at)  # or else it is one of the state's bars
     is_exact &= all(it.made_of == "trades" for it in held.sessions)
@@ -107,7 +91,7 @@ def _figures(part: Part, rows: list[Row], held: Held, hours: ChartHours) -> Rang
         close=bar.close,
         high_at=moment(high_at),
         low_at=moment(low_at),
-        is_timed_by_bar=is_timed_by_bar,
+        is_timed_by_bar=whole.high_at is None or whole.low_at is None,
         volume=bar.volume,
         delta=bar.delta,
         no_side=whole.no_side / whole.volume if whole.volume else 0,

@@ -104,7 +104,7 @@ class Held(NamedTuple):
     quarters: Sequence[Row] = ()  # the totals of some whole quarter hours of the rows
 
 
-def chart_named(desk: Desk, symbol: str | None) -> Entry[Chart]:
+def chart_named(desk: Desk, symbol: str) -> Entry[Chart]:
     """By its topic, key, contract or product. A micro finds the full size's, and the reverse."""
     charts = desk.held(Chart)
     if not charts:
@@ -127,7 +127,7 @@ def chart_named(desk: Desk, symbol: str | None) -> Entry[Chart]:
         f"{', simulated' if it.state.simulated else ''})"
         for it in sorted(found or charts, key=attrgetter("topic"))
     ]
-    problem = f'No chart is of "{plain(symbol or "")}"'
+    problem = f'No chart is of "{plain(symbol)}"'
     if found:
         problem = "Several charts could be meant"
     raise BadArgument(f"{problem}. As symbol, give one of: {first_names(listed, MAX_KEYS_NAMED)}.")

@@ -11,7 +11,6 @@ from aggregator.markets.prices import decimals, product_of
 from aggregator.modules import chart
 from aggregator.modules.bars.held import BarsFound, Part, RangeFigures
 from aggregator.modules.basis import Basis
-from aggregator.modules.chart import Bar
 from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.section import joined, known, table_row
 from aggregator.modules.writer import View, Writer
@@ -64,8 +63,9 @@ def _figures_of(period: str, places: int | None) -> dict[str, Figure]:
         for name, it in _FIGURES.items()
     }
     if places:
-        rounded = lambda value: text.price(round(value, places))  # noqa: E731
-        found["VWAP"] = replace(found["VWAP"], places=places, format=rounded)
+        found["VWAP"] = replace(
+            found["VWAP"], places=places, format=lambda it: text.price(round(it, places))
+        )
     return found
 
 
@@ -81,7 +81,7 @@ def write(found: BarsFound, out: Writer) -> Iterator[str]:
         yield "This is the latest session that is held, and it has ended."
     yield from found.notes
     yield from _part(asked, places, source.basis, out, is_main=True)
-    if reason := _why_unknown(asked):
+    if asked.figures and (reason := _why_unknown(asked.figures)):
         yield f"- Unknown: {reason}."
     for part in found.parts:
         yield from _part(part, places, source.basis, out, is_main=False)
@@ -156,9 +156,7 @@ def _part(
         yield f"- Delta leaves out {it.no_side:.0%} of the volume, which has no side."
 
 
-def _why_unknown(part: Part) -> str:
-    it: RangeFigures | None = part.figures
-    assert it is not None
+def _why_unknown(it: RangeFigures) -> str:
     needs = "the feed's own count of each trade, for a session or a named part of one"
     return joined(
         "; ",
@@ -170,7 +168,7 @@ def _why_unknown(part: Part) -> str:
 
 
 def _bars(found: BarsFound, out: Writer) -> Iterator[str]:
-    bars: list[Bar] = found.listed
+    bars = found.listed
     columns = {
         name: figure
         for name, figure in _COLUMNS.items()

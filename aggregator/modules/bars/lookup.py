@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
+from datetime import date
 from operator import sub
 
 from msgspec import structs
@@ -30,13 +30,7 @@ from aggregator.modules.bars.held import (
     timeframe_s,
 )
 from aggregator.modules.bars.ranges import LONGEST_RANGE, ChartHours
-from aggregator.modules.bars.table import (
-    QUARTER_S,
-    Row,
-    moment,
-    total,
-    without,
-)
+from aggregator.modules.bars.table import QUARTER_S, Row, moment, total, without
 from aggregator.modules.chart import Chart
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.section import NOTE_LENGTH
@@ -48,14 +42,11 @@ TIMEFRAMES = (60, 300, 900, 1800, 3600, 7200, 14_400, 21_600, 86_400)
 QUIET_S = 300  # a shorter time with no trade is usual at night
 NARROWED = "It is narrowed to whole bars, so its own high or low may be in what is left out."
 WIDENED = "It is widened to whole bars, so the high or low may lie outside what was asked for."
+NEEDS_JOURNAL = "Earlier sessions need the journal, which is off."
 
 
 def _find(
-    desk: Desk,
-    symbol: str | None = None,
-    start: str | None = None,
-    end: str | None = None,
-    timeframe: str | None = None,
+    desk: Desk, symbol: str = "", start: str = "", end: str = "", timeframe: str = ""
 ) -> BarsFound:
     chart = chart_named(desk, symbol)
     hours, wanted_s = ChartHours.of(desk, chart), _wanted_s(timeframe)
@@ -114,8 +105,8 @@ def _find(
     )
 
 
-def _wanted_s(timeframe: str | None) -> int | None:
-    if timeframe is None:
+def _wanted_s(timeframe: str) -> int | None:
+    if not timeframe:
         return None
     words = {"daily": "1d", "day": "1d", "hourly": "1h"}
     typed = f"{timeframe}m" if timeframe.isdigit() else words.get(timeframe.lower(), timeframe)
@@ -182,7 +173,7 @@ def _name(seconds: int) -> str:
     return next(whole) if seconds else "no stated length"
 
 
-def _symbol_notes(asked: str | None, chart: Chart, held: Held, hours: ChartHours) -> Iterator[str]:
+def _symbol_notes(asked: str, chart: Chart, held: Held, hours: ChartHours) -> Iterator[str]:
     symbol, table = text.plain(chart.symbol), hours.table
     names = (hours.chart.topic.upper(), hours.chart.key.upper())
     if asked and asked.upper() not in names and root(asked) != root(chart.symbol):
@@ -230,12 +221,13 @@ def _range_notes(asked: Part, rows: list[Row], held: Held, hours: ChartHours) ->
             )
     if held.rough_since is not None and rows and rows[-1] is held.rows[-1]:
         yield "The last minute's own high and low may be wider than its bar shows."
-    if asked.missing and hours.desk.history is None and _is_before_table(asked.start, hours):
-        yield "Earlier sessions need the journal, which is off."
+    if asked.missing and _needs_journal(asked, hours):
+        yield NEEDS_JOURNAL
 
 
-def _is_before_table(at: datetime, hours: ChartHours) -> bool:
-    return bool(hours.table and at < hours.table.sessions[0].opens)
+def _needs_journal(asked: Part, hours: ChartHours) -> bool:
+    is_before_table = hours.table is not None and asked.start < hours.table.sessions[0].opens
+    return is_before_table and hours.desk.history is None
 
 
 def _nothing_held(asked: Part, hours: ChartHours) -> str:
@@ -255,8 +247,8 @@ def _nothing_held(asked: Part, hours: ChartHours) -> str:
     problem += ". Give a range within that, or none for the latest session."
     if hours.table is None:
         return f"{problem} Its publisher sends no table of bars, so no others are known."
-    if desk.history is None and _is_before_table(asked.start, hours):
-        return f"{problem} Earlier sessions need the journal, which is off."
+    if _needs_journal(asked, hours):
+        return f"{problem} {NEEDS_JOURNAL}"
     return problem
 
 

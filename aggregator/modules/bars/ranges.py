@@ -46,8 +46,8 @@ class ChartHours:
         if table:
             kinds = {"futures": futures_market(symbol), "stocks": STOCKS, "unknown": None}
             return cls(desk, chart, table, kinds[table.hours])
-        is_known = product_of(symbol) or markets_of(symbol)[0] is STOCKS
-        return cls(desk, chart, None, markets_of(symbol)[0] if is_known else None)
+        market = markets_of(symbol)[0]
+        return cls(desk, chart, None, market if product_of(symbol) or market is STOCKS else None)
 
     @property
     def own_period(self) -> Period:
@@ -94,7 +94,7 @@ class ChartHours:
             spans = [(max(first, a.timestamp()), min(last, b.timestamp())) for a, b in sessions]
         return [(start, end) for start, end in spans if start < end]
 
-    def asked(self, start: str | None, end: str | None) -> Part:
+    def asked(self, start: str, end: str) -> Part:
         first = self._named(start, is_alone=not end) if start else None
         if not (start or end):
             return self._part(self.current_day(), self.own_period, has_begun=True)
