@@ -86,11 +86,9 @@ def _find(
         desks.append((last, desk))
     module, chosen = _choose(modules, [it for _, it in desks], topic, id)
     samples = [_sample(at, module, then, chosen) for at, then in desks]
-    known = [it for it in samples if it.value is not None]
-    moved = ""
-    if known and _are_alike(known):
-        assert known[0].value is not None and known[-1].value is not None
-        change = text.difference(known[-1].value, known[0].value)
+    values, moved = _values(samples), ""
+    if _are_alike(samples):
+        change = text.difference(values[-1], values[0])
         moved = chosen.figure.format(change)
         if change > 0 and not moved.startswith("+"):
             moved = f"+{moved}"
@@ -172,10 +170,9 @@ def _figures(module: Module[Any], topic: str, desk: Desk) -> list[Written]:
 
 def _sample(at: datetime, module: Module[Any], desk: Desk, like: Written) -> Sample:
     for it in _figures(module, like.fact.topic, desk):
-        if it.fact.id == like.fact.id and it.fact.is_known():
-            value = it.fact.number()
-            if value is not None:
-                return Sample(at, value, it.figure.format(value), it.fact.about, it.basis)
+        value = it.fact.number()
+        if it.fact.id == like.fact.id and it.fact.is_known() and value is not None:
+            return Sample(at, value, it.figure.format(value), it.fact.about, it.basis)
     return Sample(at)
 
 
@@ -206,14 +203,14 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
             writer = writer.about(title=sample.about)
         writer.about(end=sample.at).record(figure, sample.value)
         words = f"approx. {sample.shown}" if sample.basis.is_approximate else sample.shown
-        if not _are_alike(known):
+        if not series.moved:
             words += f" ({text.plain(sample.about)})"
         if sample.basis.simulated:
             words += " (SIMULATED)"
         return f"{when}: {words}{out.doubt(sample.basis)}"
 
     if series.moved:
-        values = [it.value or 0.0 for it in known]
+        values = _values(known)
         highest, lowest = known[values.index(max(values))], known[values.index(min(values))]
         yield f"First known, {told(known[0])}. Last known, {told(known[-1])}."
         if (basis := known[-1].basis) and (known[-1].at - basis.as_of).total_seconds() >= 60:
@@ -250,8 +247,13 @@ def _record_range(series: Series, values: list[float], basis: Basis | None, out:
         out.record(Figure(name, label, its_unit, traits, loosely=names), value)
 
 
+def _values(samples: Sequence[Sample]) -> list[float]:
+    return [it.value for it in samples if it.value is not None]
+
+
 def _are_alike(samples: Sequence[Sample]) -> bool:
-    return len({(it.about, it.basis and it.basis.simulated) for it in samples}) == 1
+    """Whether some are known, and all of those are of one thing."""
+    return len({(it.about, it.basis.simulated) for it in samples if it.basis}) == 1
 
 
 def _words(name: str) -> list[str]:
