@@ -19,7 +19,7 @@ from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.future_price import FuturePrice, charted_underlyings
 from aggregator.modules.gex import IN_FUTURE, SPOT, Gex, converted_level, future_of
 from aggregator.modules.lookup import Desk, Lookup, Source
-from aggregator.modules.section import MAX_KEYS_NAMED, first_names, named, note
+from aggregator.modules.section import MAX_KEYS_NAMED, NOTE_LENGTH, first_names, named
 from aggregator.modules.strikes.table import Expiry, GammaProfile, Strikes
 from aggregator.modules.writer import Entry, Writer
 from aggregator.text import dollars, number, plain
@@ -89,7 +89,8 @@ def _find(desk: Desk, symbol: str = "", expiry: str = "") -> Found:
     day = _day(expiry, today, table)
     lags = table.as_of if table and table.as_of < entry.basis.as_of else None
     basis = entry.basis._replace(as_of=min(filter(None, (entry.basis.as_of, gex.spot_at, lags))))
-    if lags and basis.condition == "fresh" and _is_stale(lags, entry):
+    lag_s = (entry.basis.as_of - lags).total_seconds() if lags else 0
+    if basis.condition == "fresh" and lag_s > section.MODULE.stale_after_s:
         basis = basis._replace(condition="stale")
     found = Found(
         structs.replace(Source.of(entry, desk), basis=basis),
@@ -123,10 +124,6 @@ def _find(desk: Desk, symbol: str = "", expiry: str = "") -> Found:
 
 def _future(entry: Entry[Gex], desk: Desk) -> FuturePrice | None:
     return future_of(entry, Writer(desk.zone, desk.clock, desk.held))
-
-
-def _is_stale(as_of: datetime, entry: Entry[Gex]) -> bool:
-    return (entry.basis.as_of - as_of).total_seconds() > section.MODULE.stale_after_s
 
 
 def _chosen(desk: Desk, symbol: str) -> list[Entry[Gex]]:
@@ -235,7 +232,7 @@ def _caveats(found: Found, out: Writer) -> Iterator[str]:
     elif not found.day and found.passed:
         yield f"The figures include expiries that have since passed ({found.passed:,})."
     if found.gex.note:
-        yield from (f"The chain's {line[0].lower()}{line[1:]}" for line in note(found.gex))
+        yield f"The chain's note: {plain(found.gex.note, NOTE_LENGTH)}"
     if found.day and found.expiry and found.expiry.note:
         yield f"This expiry's note: {plain(found.expiry.note, 300)}"
 
@@ -266,8 +263,8 @@ def _in_future(figure: Figure, value: float | None, found: Found, out: Writer) -
 
 
 def _totals(totals: Gex | GammaProfile, found: Found, out: Writer) -> Iterator[str]:
-    total = out.show(TOTAL_GEX, totals.total_gex)
-    yield f"- Total GEX: {total}" + ("" if totals.total_gex is None else " per 1% move")
+    unit = "" if totals.total_gex is None else " per 1% move"
+    yield f"- Total GEX: {out.show(TOTAL_GEX, totals.total_gex)}{unit}"
     for level, in_future in LEVELS.items():
         if not hasattr(totals, level.id):  # one expiry has no zero gamma
             continue
