@@ -99,9 +99,22 @@ def test_an_evening_points_to_the_rest_of_its_date(trading):
         result = trading.trades(start=start)
         assert pnl(result) == amount
         assert f"though closed on 2026-03-05: 1 of trading day {other}." in result.markdown
-        assert ('"yesterday" is taken as' in result.markdown) == (start == "yesterday")
     for start in ("this week", "09:00", "18:30"):
         assert "In no total" not in trading.trades(start=start).markdown
+
+
+@pytest.mark.parametrize(
+    ("traded", "clock", "asked", "booked"),
+    [
+        (THURSDAY, "19:00", FRIDAY, "Thu 2026-03-05"),
+        (LABOR_DAY, "10:00", date(2026, 9, 8), "Tue 2026-09-08"),
+    ],
+)
+def test_yesterday_points_to_the_date_before(trading, traded, clock, asked, booked):
+    trade(trading, 10, traded, 100)
+    trading.skip_to(clock, asked)
+    text = trading.trades(start="yesterday").markdown
+    assert f"though closed on {traded}: 1 of trading day {booked}." in text
 
 
 def test_friday_evening_points_to_friday(trading):
@@ -115,4 +128,4 @@ def test_a_morning_points_to_no_other_day(trading):
     trade(trading, 10, FRIDAY, -30)
     for start in ("today", "yesterday", "this week"):
         text = trading.trades(start=start).markdown
-        assert "In no total" not in text and "is taken as" not in text
+        assert "In no total" not in text

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime
 
-from aggregator.markets.hours import cme_hours, is_trade_date, trading_day
+from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
 from aggregator.modules.account.state import Account
 from aggregator.modules.lookup import Desk
 from aggregator.modules.section import first_names
@@ -24,14 +24,11 @@ def by_the_calendar(
 ) -> Iterator[str]:
     """What a trader who goes by the date, and not by the trading day, would miss."""
     today = desk.now.astimezone(desk.zone).date()
-    if start.lower() == "yesterday" and within.first == today:
-        yield (
-            f'"yesterday" is taken as {today}, since that trading day has ended. For an earlier'
-            " one, give its date."
-        )
     first, last = min(within.first, today), within.last
     if last < today < within.next_day():  # on a weekend, "this week" runs up to now
         last = today
+    if start.lower() == "yesterday":  # the trading day before may be today's date, or Friday
+        first, last = min(first, today - DAY), max(last, today - DAY)
     missed = Counter(
         (on, day)
         for day, at in closes
