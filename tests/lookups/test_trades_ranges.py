@@ -57,6 +57,13 @@ def test_a_week_has_its_fridays_short_session_and_no_more_of_monday(trading):
     assert "1 of trading day Mon 2026-06-22" in trading.trades(start="Friday").markdown
 
 
+def test_a_week_points_to_a_holidays_pnl_that_has_no_listed_trade(trading):
+    trade(trading, 10, date(2026, 6, 18), 100)
+    trading.skip_to("11:00", JUNETEENTH)
+    trading.show(account(trades=None, day_pnl=-30, trading_day=date(2026, 6, 22)))
+    assert "Its trades belong to 2026-06-22" in trading.trades(start="this week").markdown
+
+
 def test_a_week_with_no_later_trade_ends_on_friday(trading):
     trade(trading, 10, FRIDAY, 100)
     trading.skip_to("12:00", SUNDAY)

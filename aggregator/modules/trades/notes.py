@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime
+from itertools import takewhile
 
 from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
 from aggregator.modules.account.state import Account
@@ -41,12 +42,10 @@ def by_the_calendar(
 
 
 def _why_no_record(desk: Desk, shown: list[Traded], within: Asked) -> Iterator[str]:
-    after = within.next_day()
-    if not any(map(cme_hours, within.days())):
+    after, asked = within.next_day(), within.days()
+    if not any(map(cme_hours, asked)):
         yield f"The market was shut. The next trading day is {after}, from the evening before."
-    elif not any(map(is_trade_date, within.days())):
-        yield f"A holiday's short session is no trading day. Its trades belong to {after}."
-    elif not all(its.is_exported(within.first) for its in shown):
+    elif any(map(is_trade_date, asked)) and not all(it.is_exported(within.first) for it in shown):
         days = [it.trading_day for table in desk.held(AccountHistory) for it in table.state.days]
         days += [it.state.trading_day for it in desk.held(Account) if it.state.trading_day]
         if desk.history:
@@ -64,6 +63,10 @@ def on_the_accounts(
     desk: Desk, shown: list[Traded], everyone: list[Traded], within: Asked, recorded: set[date]
 ) -> Iterator[str]:
     today = trading_day(desk.now)
+    holidays = takewhile(lambda day: not is_trade_date(day), reversed(within.days()))
+    if any(cme_hours(day) and day not in recorded for day in holidays):
+        after = within.next_day()
+        yield f"A holiday's short session is no trading day. Its trades belong to {after}."
     if not recorded:
         yield from _why_no_record(desk, shown or everyone, within)
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
