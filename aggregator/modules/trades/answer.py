@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from aggregator.modules.account.exposure import total
+from aggregator.modules.account.state import RoundTrip
 from aggregator.modules.fields import Record
 from aggregator.modules.lookup import Source
 from aggregator.modules.trades.stops import Watch
+from aggregator.text import difference
 
 
 class Totals(Record, frozen=True, kw_only=True):
@@ -65,6 +67,10 @@ class DayTotals(Record, frozen=True, kw_only=True):
     withdrawn_pnl: float = 0
 
 
+def points(higher: float, lower: float) -> float:
+    return round(difference(higher, lower), 8)
+
+
 class Reach(Record, frozen=True):
     """How far the price went from the entry, in points. `most` is None if bars are missing."""
 
@@ -120,6 +126,10 @@ class Trade(Record, frozen=True, kw_only=True):
     # Of a copy: by how many points its prices were better than those of the trade that it is under.
     entry_better: float | None = None
     exit_better: float | None = None
+
+    def trip(self) -> RoundTrip:
+        """Only of a closed one."""
+        return RoundTrip(**{name: getattr(self, name) for name in RoundTrip.__struct_fields__})
 
 
 class TradesFound(Record, frozen=True, kw_only=True):

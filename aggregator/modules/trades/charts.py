@@ -1,30 +1,27 @@
 """What a chart's bars say of a trade: how far it went, and the delta at its entry."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 from msgspec import structs
 
 from aggregator.errors import Rejected
 from aggregator.markets.contracts import contract
-from aggregator.markets.hours import DAY
 from aggregator.markets.likeness import Likeness, likeness
 from aggregator.markets.venues import regular_hours
-from aggregator.modules.bars.held import Held, held_bars, held_sessions, table_of, total
-from aggregator.modules.bars.table import Row, SessionBars, moment, without
+from aggregator.modules.bars.held import Held, days_around, held_bars, held_sessions, table_of
+from aggregator.modules.bars.table import Row, SessionBars, moment, total, without
 from aggregator.modules.basis import Basis
 from aggregator.modules.chart import Chart
 from aggregator.modules.lookup import Desk, Source
-from aggregator.modules.trades.answer import Delta, OnChart, Reach, Trade
+from aggregator.modules.trades.answer import Delta, OnChart, Reach, Trade, points
 from aggregator.modules.writer import Entry
-from aggregator.text import difference
 
 FILL_S = 1.0  # a fill's time may be cut to the second
 # A micro's fill may lie a few ticks outside the mini's bars. Another month's lies much further.
 MOST_OFF = 0.0003
 AT_ENTRY = timedelta(seconds=5)  # an older delta is not that of the entry
 NO_BARS = "its chart has no bars of that time"
-_LONGEST_SESSION = 5 * DAY
 _INSTANT = timedelta(microseconds=1)
 
 
@@ -53,7 +50,7 @@ class Charts:
             if delta and isinstance(on_chart, OnChart):
                 on_chart = structs.replace(on_chart, delta=delta)
             elif delta and on_chart == NO_BARS and not may_differ:
-                source = Source(chart.topic, Basis(delta.start, "fresh", chart.basis.simulated), "")
+                source = Source(chart.topic, Basis(delta.start, "fresh", chart.basis.simulated))
                 on_chart = OnChart(symbol=chart.state.symbol, source=source, delta=delta)
             if isinstance(on_chart, str):
                 why_not = on_chart
@@ -88,7 +85,7 @@ class Charts:
             end = min(end, trade.source.basis.as_of)  # it may have been closed since
         if not opened_at <= end <= desk.now:
             return NO_BARS
-        days = opened_at.astimezone(UTC).date() - DAY, (end + _LONGEST_SESSION).date()
+        days = days_around(opened_at, end)
         if (key := (chart.topic, *days)) not in self._sessions:
             self._sessions[key] = held_sessions(desk, chart, *days)
         sessions = self._sessions[key]
@@ -151,13 +148,9 @@ def _reaches(
         sure.append(trade.exit_price)
     whole = total(held.rows)
     top, bottom = max(*sure, whole.high), min(*sure, whole.low)
-    up = Reach(_points(max(sure), entry), _points(top, entry) if is_whole else None)
-    down = Reach(_points(entry, min(sure)), _points(entry, bottom) if is_whole else None)
+    up = Reach(points(max(sure), entry), points(top, entry) if is_whole else None)
+    down = Reach(points(entry, min(sure)), points(entry, bottom) if is_whole else None)
     return (up, down) if trade.quantity > 0 else (down, up)
-
-
-def _points(higher: float, lower: float) -> float:
-    return round(difference(higher, lower), 8)
 
 
 def _traded_within(
