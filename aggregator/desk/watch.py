@@ -3,7 +3,7 @@
 Only the aggregator's process does. It hands the feeds' process what it has accepted, so the two
 cannot disagree, and a new one starts from the last good settings even while the file is bad.
 
-A wrong table of a feed or an account costs only that table, at the start as at any later save.
+At the start there are none, so a wrong table of a feed or an account is left out instead.
 """
 
 import asyncio
@@ -11,12 +11,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import structs
-
 from aggregator.bus.log import logger
 from aggregator.bus.server import Aggregator
 from aggregator.desk.doctor.wording import mistake
-from aggregator.desk.settings import Mistakes, Settings, without_mistakes
+from aggregator.desk.settings import Mistakes, Settings, SettingsError, without_mistakes
 from aggregator.errors import AggregatorError
 from aggregator.feeds.run.limits import AccountTables
 from aggregator.feeds.vendors.connector import VENDORS
@@ -38,6 +36,12 @@ NOT_APPLIED = (
 def needing_restart(first: Settings, now: Settings) -> list[str]:
     others = (name for name in Settings.__struct_fields__ if name not in LIVE)
     return [name for name in others if getattr(now, name) != getattr(first, name)]
+
+
+def new_mistake(first: Mistakes, now: Mistakes) -> SettingsError | None:
+    """To leave its table out would stop a running source, perhaps with a position open."""
+    known = [it.table for it in first.values()]
+    return next((it.error for it in now.values() if it.table not in known), None)
 
 
 def _told_of(mistakes: Mistakes) -> list[str]:
@@ -79,8 +83,9 @@ class SettingsWatch:
         self.file = file
         # `good` is a new object after every good save, even of the same bytes.
         self.good, self.left_out = without_mistakes(file.read_bytes(), file, remember=True)
-        self.mistake = ""  # of the whole file
-        self._first, self._told = self.good, _told_of(self.left_out)
+        self.mistake = ""  # for which the last save was refused
+        self._first, self._first_left_out = self.good, self.left_out
+        self._told = _told_of(self.left_out)
         self._seen: _Version | None = None
         self._seen_at = time.monotonic()
         self._accepted: _Version | None = None
@@ -109,11 +114,12 @@ class SettingsWatch:
             return
         try:
             data = self.file.read_bytes()
-            if self._version() != version:
-                return
-            settings, left_out = without_mistakes(data, self.file, remember=True)
-            if not left_out or rested_s >= LONG_REST_S:
-                self._accept(settings, left_out)
+            # Dates are kept only after the whole check, so that a mistake makes no figure new.
+            _, mistakes = without_mistakes(data, self.file, remember=False)
+            if found := new_mistake(self._first_left_out, mistakes):
+                raise found
+            if self._version() == version:
+                self._accept(*without_mistakes(data, self.file, remember=True))
                 self._accepted = version
         except Exception as error:  # whatever was typed, the desk runs on
             if rested_s >= LONG_REST_S:
@@ -134,9 +140,6 @@ class SettingsWatch:
         return before is not None and version.inode == before.inode and version.size < before.size
 
     def _accept(self, settings: Settings, left_out: Mistakes) -> None:
-        # An account keeps the limits that it had, and its trailing floor is still followed.
-        kept = {name: it for name, it in self.good.accounts.items() if name in left_out}
-        settings = structs.replace(settings, accounts=settings.accounts | kept)
         for _, error in left_out.values():
             logger().error("settings.not_applied", reason=str(error))
         changed = [name for name in LIVE if getattr(settings, name) != getattr(self.good, name)]

@@ -163,7 +163,7 @@ def test_a_mistake_leaves_the_last_good_settings_also_to_a_new_feeds_process(des
     child.suspend()  # so it never learns of the change
     save(desk, GEX)
     desk.process.wait_for("settings.applied", changed=["feed"])
-    save(desk, 'adress = "x"\n')
+    save(desk, '[[feed]]\ntype = "topstepx"\nadress = "x"\n')
     eventually(lambda: NOT_APPLIED in desk.snapshot(detail="brief").markdown)
     child.kill()
     comes_to_hold(desk, "gex")

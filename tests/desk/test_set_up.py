@@ -96,9 +96,10 @@ def test_what_was_changed_by_hand_is_kept(new_desk):
     assert "not valid TOML" in refused(desk, "PUT", "source", form)["error"]
     desk.file.write_text('[[feed]]\ntype = "nope"\n[[feed]]\nmodule = "news"\nsorce = 1')
     for broken in call(desk, "GET", "overview")["sources"]:
-        assert broken["mistake"]
+        assert broken["mistake"] and call(desk, "GET", "overview")["problem"]
         call(desk, "DELETE", f"source?id={broken['id']}")
-    assert call(desk, "GET", "overview")["sources"] == []
+    shown = call(desk, "GET", "overview")
+    assert (shown["sources"], shown["problem"]) == ([], None)
 
 
 def test_a_missing_settings_file_is_said_and_not_replaced(desk):

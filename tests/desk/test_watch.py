@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 from structlog.testing import capture_logs
 
-from aggregator.desk.watch import LONG_REST_S, POLL_S, REST_S, SettingsWatch
+from aggregator.desk.watch import LONG_REST_S, NOT_APPLIED, POLL_S, REST_S, SettingsWatch
 from tests.connectors.test_files import write
 from tests.connectors.test_health import MARCH_2
 
@@ -16,8 +16,8 @@ BRIEFLY, LONG = REST_S + 3 * POLL_S, LONG_REST_S + 3 * POLL_S
 
 
 class Watched(SettingsWatch):
-    def __init__(self, file):
-        write(file, FLOOR + FEED, MARCH_2)
+    def __init__(self, file, text=FLOOR + FEED):
+        write(file, text, MARCH_2)
         super().__init__(file)
         self.now = 0.0
         self.wait(BRIEFLY)
@@ -64,7 +64,7 @@ def test_one_that_is_renamed_into_place_needs_no_long_rest(watch):
     assert watch.good.feed == ()
 
 
-@pytest.mark.parametrize("text", [None, "[[feed", "[acounts.A]"])
+@pytest.mark.parametrize("text", [None, "[[feed", "[acounts.A]", '[[feed]]\ntype = "nobody"'])
 def test_a_mistake_is_logged_once_and_makes_no_typed_figure_new(watch, text):
     before = watch.good
     if text is None:
@@ -90,17 +90,34 @@ def test_a_mistake_is_logged_once_and_makes_no_typed_figure_new(watch, text):
         ("module = [1]", "of an unknown kind", "wrong `module`"),
     ],
 )
-def test_a_wrong_source_is_left_out_alike_at_a_save_and_at_the_start(watch, table, kind, why):
+def test_a_wrong_source_is_refused_at_a_save_and_left_out_at_the_start(watch, table, kind, why):
     before = watch.good
     watch.file.write_text(f"[[feed]]\n{table}\n{FEED}{FLOOR}")
     watch.wait(LONG_REST_S - 3 * POLL_S)
     assert not watch.notice  # it may be half saved
     watch.wait(2 * LONG)
     assert [line["event"] for line in watch.log] == ["settings.not_applied"]
-    for each in (watch, SettingsWatch(watch.file)):
-        assert each.good == before
-        assert each.notice.startswith(f"Source 1 ({kind}) is not running, because")
-        assert why in each.notice and "Canary" not in each.notice
+    assert watch.good is before and watch.notice == NOT_APPLIED
+    started = SettingsWatch(watch.file)
+    assert started.good == before
+    assert started.notice.startswith(f"Source 1 ({kind}) is not running, because")
+    assert why in started.notice and "Canary" not in started.notice
+
+
+def test_a_typo_does_not_stop_a_running_source(watch):
+    before = watch.good
+    watch.file.write_text(FLOOR + FEED + "sorce = 1\n")
+    watch.wait(LONG)
+    assert watch.good is before and watch.notice == NOT_APPLIED
+
+
+def test_a_table_that_was_wrong_at_the_start_holds_up_no_other_change(tmp_path):
+    wrong = '[[feed]]\ntype = "nobody"\n'
+    with capture_logs():
+        watch = Watched(tmp_path / "desk.toml", FLOOR + wrong)
+        watch.file.write_text(FLOOR + FEED + wrong)
+        watch.wait(BRIEFLY)
+    assert len(watch.good.feed) == 1 and watch.notice.startswith("Source 2 (of an unknown kind)")
 
 
 def test_wrong_limits_are_said_and_make_no_floor_new(watch):
@@ -109,9 +126,9 @@ def test_wrong_limits_are_said_and_make_no_floor_new(watch):
     watch.wait(LONG)
     started = SettingsWatch(watch.file)
     assert (watch.good, started.good.accounts, started.good.feed) == (before, {}, before.feed)
-    for each in (watch, started):
-        assert each.notice.startswith('The limits set for account "A" are not applied')
-        assert "is `daily_loss_limit` meant?" in each.notice
+    assert watch.notice == NOT_APPLIED
+    assert started.notice.startswith('The limits set for account "A" are not applied')
+    assert "is `daily_loss_limit` meant?" in started.notice
     watch.file.write_text(FLOOR + "daily_loss_limit = 500\n" + FEED)
     watch.wait(BRIEFLY)
     limits = watch.good.accounts["A"]

@@ -13,7 +13,7 @@ from aggregator.desk.set_up.draft import Draft, Table, id_of
 from aggregator.desk.set_up.kinds import kind_of
 from aggregator.desk.settings import Mistakes, Settings, without_mistakes
 from aggregator.desk.topics import topics_by_feed
-from aggregator.desk.watch import needing_restart
+from aggregator.desk.watch import needing_restart, new_mistake
 from aggregator.errors import AggregatorError
 
 
@@ -24,10 +24,11 @@ def settings_in(data: bytes, file: Path) -> tuple[Settings, Mistakes]:
 
 
 def overview(
-    draft: Draft, started: Settings, status: Status | None, held: Snapshot | None
+    draft: Draft, started: tuple[Settings, Mistakes], status: Status | None, held: Snapshot | None
 ) -> dict[str, Any]:
     """`started` is what the file said at the start, and `held` has the accounts."""
-    settings, problem, mistakes = started, None, Mistakes()
+    first, first_mistakes = started
+    settings, problem, mistakes = first, None, Mistakes()
     rows = [_source(table) for table in draft.feeds]
     try:
         settings, mistakes = settings_in(draft.data, draft.file)
@@ -38,12 +39,14 @@ def overview(
         row["mistake"] = causes.get(number)
     if status and not problem:
         running = [row for row in rows if not row["mistake"]]
-        found = topics_by_feed(settings), topics_by_feed(settings, yielded=True)
-        for row, topics, yielded in zip(running, *found, strict=True):
+        given = topics_by_feed(settings), topics_by_feed(settings, yielded=True)
+        for row, topics, yielded in zip(running, *given, strict=True):
             row.update(topics=[_topic(it, status) for it in topics], yielded=yielded)
+    if found := new_mistake(first_mistakes, mistakes):
+        problem = str(found)
     return {
         "problem": problem,
-        "needs_restart": needing_restart(started, settings),
+        "needs_restart": needing_restart(first, settings),
         "sources": rows,
         "has_data": bool(status and status.topics),
         "accounts": [

@@ -32,7 +32,7 @@ T = TypeVar("T")
 class SetUpApi:
     def __init__(self, file: Path, client: AsyncSnapshotClient) -> None:
         self._file, self._client = file, client
-        self._started, _ = settings_in(file.read_bytes(), file)
+        self._started = settings_in(file.read_bytes(), file)
         self._saving, self._starting_demo = asyncio.Lock(), asyncio.Lock()
         self._demo_url: str | None = None
         self._running = contextlib.AsyncExitStack()

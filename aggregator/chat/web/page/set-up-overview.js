@@ -23,7 +23,8 @@ const stateWords = (verdict, isFile) => (isFile && verdict === "fresh" ? t(verdi
 
 const cause = (text, kind) => html("div", { class: "cause" }, html("bdi", {}, withLabels(text, kind?.name)));
 
-const mistakeLine = (key, mistake) => html("li", { class: "failing" }, html("b", {}, t(key)), cause(mistake));
+// While the file has a `problem`, the table's last good settings may still run.
+const mistakeLine = (key, mistake, { problem }) => html("li", { class: "failing" }, !problem && html("b", {}, t(key)), cause(mistake));
 
 const topicLine = ({ topic, heading, key, verdict, age_s, problem }, kind) => html("li", { class: verdict, "data-key": topic },
   moduleName(heading), " ", key && [html("bdi", {}, key), " "], html("b", {}, stateWords(verdict, kind?.is_file)),
@@ -54,7 +55,7 @@ export function sourceName(source, kinds) {
   return [kind ? kindTitle(kind) : t("unknownSource"), source.summary].filter(Boolean).join(" · ");
 }
 
-function sourceRow(source, { kinds, indicator, isUpdated }) {
+function sourceRow(source, { kinds, indicator, isUpdated, overview }) {
   const name = sourceName(source, kinds);
   const about = (action, text) => act(action, text, source.id, { "aria-label": `${text}: ${name}` });
   const kind = kinds.find(({ id }) => id === source.kind);
@@ -68,12 +69,12 @@ function sourceRow(source, { kinds, indicator, isUpdated }) {
   return html("li", { "data-key": source.id },
     html("div", { class: "line" }, html("b", {}, html("bdi", {}, name)),
       source.kind && about("change", t("change")), about("remove", t("removeSource"))),
-    html("ul", { class: "topics" }, source.mistake ? mistakeLine("notRunning", source.mistake) : lines, yielded),
+    html("ul", { class: "topics" }, source.mistake ? mistakeLine("notRunning", source.mistake, overview) : lines, yielded),
     hasIndicator && indicatorPart(source, indicator),
     hasIndicator && isUpdated && (hasCome(source) || isClosed(source)) && html("p", { class: "doubtful" }, t("ntCompile")));
 }
 
-function accountRow(account, form) {
+function accountRow(account, form, overview) {
   const { name, values, is_seen, is_practice, mistake } = account;
   const facts = form.filter((it) => values[it.name] && it.name !== "simulated").map((it) => html("span", {},
     `${fieldWords("label", "limits", it.name) ?? it.label}: `,
@@ -85,7 +86,7 @@ function accountRow(account, form) {
         lacksLimits(account) && html("small", { class: "doubtful" }, t("noLimits")),
         !is_seen && html("small", { class: "doubtful" }, t("notSeen"))),
       act("limits", text, name, { "aria-label": `${text}: ${name}` })),
-    mistake ? html("ul", { class: "topics" }, mistakeLine("limitsNotApplied", mistake)) : html("small", { class: "facts" }, facts));
+    mistake ? html("ul", { class: "topics" }, mistakeLine("limitsNotApplied", mistake, overview)) : html("small", { class: "facts" }, facts));
 }
 
 const step = (name, number, title, isDone, ...content) => html("section", { id: `step-${name}`, "data-key": name },
@@ -114,7 +115,7 @@ export function overviewParts(state) {
         act("file", t("fileOrAddress")), act("demo", t("tryDemo"))),
       demoUrl && html("p", { "data-key": "demo" }, html("a", { href: demoUrl, target: "_blank", rel: "noreferrer" }, t("openDemo")))),
     step("limits", 2, t("stepLimits"), isLimited && !accounts.some((it) => it.mistake),
-      html("ul", { class: "rows" }, accounts.map((it) => accountRow(it, form))),
+      html("ul", { class: "rows" }, accounts.map((it) => accountRow(it, form, state.overview))),
       !accounts.length && html("p", {}, t("accountsAppear")),
       html("div", { class: "remedies" }, act("plan", t(hasPlan ? "changePlan" : "writePlan")))),
     step("model", 3, t("chooseModel"), engine?.ready,
