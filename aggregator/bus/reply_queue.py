@@ -25,7 +25,7 @@ class ReplyQueue:
         self._large: list[tuple[zmq.MessageTracker, int]] = []  # libzmq says when it lets these go
         self._unread = self._largest = self._copied = self._copied_at_check = 0
         self._full_since: float | None = None
-        self._checked = 0.0
+        self._checked, self._held_at_check = 0.0, 0
 
     def send(self, address: Address, reply: bytes) -> None:
         """ROUTER drops a reply whose client is gone or does not read, so this never blocks."""
@@ -54,13 +54,23 @@ class ReplyQueue:
             return True
         now = time.monotonic()
         if self._full_since is None:
-            self._full_since = self._checked = now
-            self._copied_at_check = copied
-        elif now - self._checked >= CHECK_EVERY_S:
-            if self._relay.lagging_peers():
-                self._relay.cut_off(STALLED_S if now - self._full_since < PATIENCE_S else 0)
-            elif copied - self._copied_at_check < CHUNK:
-                # Nothing is stuck and nothing flows: libzmq dropped the rest, or is encrypting it.
-                self._unread = sum(size for tracker, size in self._large if not tracker.done)
-            self._checked, self._copied_at_check = now, copied
+            self._full_since = now
+        elif now - self._checked < CHECK_EVERY_S:
+            return False
+        else:
+            self._make_room(has_patience=now - self._full_since < PATIENCE_S)
+        self._checked, self._copied_at_check, self._held_at_check = now, copied, self._held()
         return False
+
+    def _make_room(self, *, has_patience: bool) -> None:
+        if self._relay.lagging_peers():
+            self._relay.cut_off(STALLED_S if has_patience else 0)
+            return
+        # While libzmq encrypts one reply, those that it has finished wait, and nothing flows.
+        if has_patience and self._held_at_check:
+            return
+        if self._copied - self._copied_at_check < CHUNK:  # so libzmq dropped the rest
+            self._unread = self._held()
+
+    def _held(self) -> int:
+        return sum(size for tracker, size in self._large if not tracker.done)
