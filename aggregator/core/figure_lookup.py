@@ -207,6 +207,8 @@ def _write(series: Series, out: Writer) -> Iterator[str]:
             words += f" ({text.plain(sample.about)})"
         if sample.basis.simulated:
             words += " (SIMULATED)"
+        if sample.basis.has_ended:
+            words += " (of a session or trading day that had ended)"
         return f"{when}: {words}{out.doubt(sample.basis)}"
 
     if series.moved:

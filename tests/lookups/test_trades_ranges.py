@@ -136,3 +136,14 @@ def test_a_morning_points_to_no_other_day(trading):
     for start in ("today", "yesterday", "this week"):
         text = trading.trades(start=start).markdown
         assert "In no total" not in text
+
+
+def test_an_ended_days_pnl_does_not_pass_for_the_evenings(trading):
+    trade(trading, 10, THURSDAY, 250)
+    asked = {"topic": "account", "id": "day_pnl", "start": "today"}
+    assert "had ended" not in trading.lookup("figure", **asked).markdown
+    trading.skip_to("20:00", THURSDAY)
+    trading.wait(5)
+    lines = trading.lookup("figure", **asked).markdown.splitlines()
+    told = [it for it in lines if "+250.00" in it]
+    assert told and all("+250.00 (of a session or trading day that had ended)" in it for it in told)
