@@ -4,13 +4,18 @@ import itertools
 import json
 import math
 import time
+from datetime import UTC, date, datetime
 
+import msgspec
 import pytest
 
+from aggregator.core.outgoing import checked
 from aggregator.desk.settings import load
 from aggregator.desk.topics import topics_by_feed
+from aggregator.feeds.run.later_reports import checked_against
 from aggregator.feeds.run.runner import following
 from aggregator.feeds.vendors import ninjatrader
+from aggregator.modules import Account
 from tests.connectors.following import MODULES, Held
 from tests.connectors.test_files import write
 from tests.connectors.test_ninjatrader import Run, account
@@ -124,11 +129,11 @@ def sizes(held):
 @pytest.mark.parametrize(
     ("stated", "export", "left", "words"),
     [
-        (LONG, EXECUTIONS + PARTIAL_EXIT, None, "differs. It showed long 1 NQ 12-19."),
-        (LONG, EXECUTIONS + EXIT, None, "differs. It showed no position."),
-        (LONG, EXECUTIONS + EXIT + ENTRY, None, "differs. It showed long 2 NQ 12-19."),
-        (LONG, CLOSED_TRADES, None, "did not give them."),
-        (account(), EXECUTIONS, None, "differs. It showed long 2 NQ 12-19."),
+        (LONG, EXECUTIONS + PARTIAL_EXIT, None, "differs, and shows long 1 NQ 12-19."),
+        (LONG, EXECUTIONS + EXIT, None, "differs, and shows no position."),
+        (LONG, EXECUTIONS + EXIT + ENTRY, None, "differs, and shows long 2 NQ 12-19."),
+        (LONG, CLOSED_TRADES, None, "does not give them."),
+        (account(), EXECUTIONS, None, "differs, and shows long 2 NQ 12-19."),
         (LONG, EXECUTIONS, [2], ""),
         (account(), CLOSED_TRADES, (), ""),
     ],
@@ -159,6 +164,22 @@ def test_a_failing_platforms_positions_need_a_newer_export_to_agree(
 
         run.beat(accounts=[LONG])
         eventually(lambda: sizes(held) == [2] and "account/A" not in held.problems)
+
+
+@pytest.mark.parametrize(
+    ("day", "pnl", "is_told"),
+    [(2, -947.6, True), (3, 196.6, True), (2, 196.6, False), (1, 5, False)],
+)
+def test_a_later_reports_other_day_pnl_is_told(day, pnl, is_told):
+    def report(day, pnl, hour):
+        state = Account(trading_day=date(2026, 3, day), day_pnl=pnl, positions=())
+        as_of = datetime(2026, 3, 3, hour, tzinfo=UTC)
+        return checked(MODULES["account"], state, "A", as_of, as_of)
+
+    told = checked_against(report(2, 196.6, 14), [report(day, pnl, 15)])
+    held = msgspec.json.decode(told.encoded, type=Account)
+    assert (held.day_pnl, held.positions) == (196.6, ())
+    assert (f"day P&L of {pnl:+.2f} for 2026-03-0{day}" in (held.note or "")) == is_told
 
 
 def test_an_older_export_brings_back_no_size_that_the_platform_saw_change(saved, tmp_path):

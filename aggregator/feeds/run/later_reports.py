@@ -10,6 +10,7 @@ from aggregator.core.updates import encode
 from aggregator.feeds.run.inputs import sentences
 from aggregator.markets.likeness import is_same_contract
 from aggregator.modules import Account, Position
+from aggregator.modules.account.figures import gain
 from aggregator.modules.section import first_names
 from aggregator.text import number, plain
 
@@ -26,17 +27,37 @@ def checked_against(message: Outgoing, reports: Iterable[Outgoing]) -> Outgoing:
         return message
     account = json.decode(message.encoded, type=Account)
     later = json.decode(dated[max(dated)], type=Account)
-    if account.positions is None or _agree(_open(account), _open(later)):
+    on_positions, on_pnl = _on_positions(account, later), _on_pnl(account, later)
+    if not (on_positions or on_pnl):
         return message
-    why = "did not give them"
+    if on_positions:
+        account = structs.replace(account, positions=None, orders=None)
+    account = structs.replace(account, note=sentences(on_positions, on_pnl, account.note))
+    return structs.replace(message, encoded=Raw(encode(account)))
+
+
+def _on_positions(account: Account, later: Account) -> str | None:
+    if account.positions is None or _agree(_open(account), _open(later)):
+        return None
+    why = "does not give them"
     if later.positions is not None:
         shown = first_names([_words(it) for it in _open(later)], 3)
-        why = f"differs. It showed {shown or 'no position'}"
-    note = f"Positions and orders are unknown: a later report of this account {why}."
-    account = structs.replace(
-        account, positions=None, orders=None, note=sentences(note, account.note)
+        why = f"differs, and shows {shown or 'no position'}"
+    return f"Positions and orders are unknown: a later report of this account {why}."
+
+
+def _on_pnl(account: Account, later: Account) -> str | None:
+    """Or a loss that we know of would be missing from the snapshot."""
+    if later.day_pnl is None or later.trading_day is None:
+        return None
+    if account.trading_day and later.trading_day < account.trading_day:
+        return None
+    if (later.trading_day, gain(later.day_pnl)) == (account.trading_day, gain(account.day_pnl)):
+        return None
+    return (
+        f"A later report gives a day P&L of {gain(later.day_pnl)} for {later.trading_day}, which"
+        " the balance, day P&L and room here do not follow."
     )
-    return structs.replace(message, encoded=Raw(encode(account)))
 
 
 def _open(account: Account) -> list[Position]:
