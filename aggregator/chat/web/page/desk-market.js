@@ -32,7 +32,7 @@ const orderLevels = (orders, within) =>
     price: +it.value.toPrecision(10),
     kind: `order ${ORDERS[it.name][1]}`,
     label: t(ORDERS[it.name][0]) + doubts(it, within),
-    whose: it.account + (others.length ? ` +${others.length}` : ""),
+    whose: it.account + (others.length ? ", …" : ""),
   }));
 
 export const choices = (name, chosen, all) => all.length > 1 && html("span", { class: "choices", "data-key": name },

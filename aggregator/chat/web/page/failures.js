@@ -29,7 +29,7 @@ export class Failure extends Error {
     const parts = [kind, `widen ${fields.widen}`, fields.raise_setting && "raise_setting",
       fields.most && "number_range", fields.retry_after_s && "retry_after"];
     const template = own[kind] ? parts.map((part) => own[part]).filter(Boolean).join(" ") : "";
-    const values = { command: localStorage.command ?? "aggregator chat", ...fields };
+    const values = { command: localStorage.command ?? "aggregator", ...fields };
     for (const name of ["prompt", "reply", "window", "limit", "limit_mb", "most"]) values[name] &&= count(values[name]);
     if (fields.seconds) values.seconds = duration(fields.seconds);
     if (fields.retry_after_s) values.pause = duration(Math.ceil(fields.retry_after_s));
