@@ -9,13 +9,14 @@ from datetime import UTC, date, datetime
 import msgspec
 import pytest
 
+from aggregator import check_figures, render
 from aggregator.core.outgoing import checked
 from aggregator.desk.settings import load
 from aggregator.desk.topics import topics_by_feed
 from aggregator.feeds.run.later_reports import checked_against
 from aggregator.feeds.run.runner import following
 from aggregator.feeds.vendors import ninjatrader
-from aggregator.modules import Account
+from aggregator.modules import Account, RoundTrip
 from tests.connectors.following import MODULES, Held
 from tests.connectors.test_files import write
 from tests.connectors.test_ninjatrader import Run, account
@@ -155,7 +156,8 @@ def test_a_failing_platforms_positions_need_a_newer_export_to_agree(
         write(file, export + "\n", time.time() + 1)
         eventually(lambda: "a newer export" in held.problems["account/A"])
         now = held["account/A"]
-        assert (sizes(held), now.as_of, now.state.balance) == (left, last.as_of, 1000)
+        balance = None if "differs" in words else 1000
+        assert (sizes(held), now.as_of, now.state.balance) == (left, last.as_of, balance)
         assert words in now.state.note and (now.state.orders is None) == (left is None)
 
         write(file, FILLS.replace(",A,", ",B,"), time.time() + 2)
@@ -166,20 +168,25 @@ def test_a_failing_platforms_positions_need_a_newer_export_to_agree(
         eventually(lambda: sizes(held) == [2] and "account/A" not in held.problems)
 
 
-@pytest.mark.parametrize(
-    ("day", "pnl", "is_told"),
-    [(2, -947.6, True), (3, 196.6, True), (2, 196.6, False), (1, 5, False)],
-)
-def test_a_later_reports_other_day_pnl_is_told(day, pnl, is_told):
-    def report(day, pnl, hour):
-        state = Account(trading_day=date(2026, 3, day), day_pnl=pnl, positions=())
-        as_of = datetime(2026, 3, 3, hour, tzinfo=UTC)
-        return checked(MODULES["account"], state, "A", as_of, as_of)
+@pytest.mark.parametrize(("closed", "pnl"), [(13, 196.6), (15, None)])
+def test_a_trade_since_makes_a_flat_accounts_money_unknown(closed, pnl):
+    def at(hour):
+        return datetime(2026, 3, 3, hour, tzinfo=UTC)
 
-    told = checked_against(report(2, 196.6, 14), [report(day, pnl, 15)])
+    def report(hour, **fields):
+        state = Account(name="A", trading_day=date(2026, 3, 3), positions=(), **fields)
+        return checked(MODULES["account"], state, "A", at(hour), at(hour))
+
+    loss = RoundTrip(symbol="ES", quantity=1, closed_at=at(closed), pnl=-1507.6)
+    last = report(14, day_pnl=196.6, balance=50_000, daily_loss_limit=1000)
+    told = checked_against(last, [report(16, day_pnl=-1507.6, trades=(loss,))])
     held = msgspec.json.decode(told.encoded, type=Account)
-    assert (held.day_pnl, held.positions) == (196.6, ())
-    assert (f"day P&L of {pnl:+.2f} for 2026-03-0{day}" in (held.note or "")) == is_told
+    assert (held.day_pnl, held.balance is None, held.positions) == (pnl, pnl is None, ())
+    snapshot = render([held], at(16))
+    assert ("room left 1,196.60" in snapshot.markdown) == (pnl is not None)
+    assert ("for 2026-03-03 is -1,507.60." in snapshot.markdown) == (pnl is None)
+    (mark,) = check_figures("The day P&L of A is -1,507.60.", snapshot)
+    assert (mark.verdict == "contradicted") == (pnl is not None)
 
 
 def test_an_older_export_brings_back_no_size_that_the_platform_saw_change(saved, tmp_path):

@@ -15,30 +15,31 @@ from aggregator.modules.section import first_names
 from aggregator.text import number, plain
 
 SAME_PRICE = 1e-6  # relative, since an average may be rounded
+MOVED_BY_A_TRADE = ("balance", "day_pnl", "day_trades", "win_rate", "trades", "day_lows")
 
 
 def checked_against(message: Outgoing, reports: Iterable[Outgoing]) -> Outgoing:
-    """Positions that the latest report does not bear out are unknown, and so are the orders.
+    """What the latest report shows to be out of date is unknown.
 
-    They are not replaced by that report's: an export may lack some, and a platform's is over.
+    It is not replaced by that report's: an export may lack positions, and a platform's is over.
     """
     dated = {it.as_of: it.encoded for it in reports if it.as_of and it.encoded}
     if not (message.encoded and message.as_of and dated) or max(dated) <= message.as_of:
         return message
     account = json.decode(message.encoded, type=Account)
     later = json.decode(dated[max(dated)], type=Account)
-    on_positions, on_pnl = _on_positions(account, later), _on_pnl(account, later)
-    if not (on_positions or on_pnl):
-        return message
-    if on_positions:
-        account = structs.replace(account, positions=None, orders=None)
-    account = structs.replace(account, note=sentences(on_positions, on_pnl, account.note))
+    has_traded = any(it.closed_at > message.as_of for it in later.trades or ())
+    if account.positions is not None and not _agree(_open(account), _open(later)):
+        has_traded = has_traded or later.positions is not None
+        note = sentences(_on_positions(later), account.note)
+        account = structs.replace(account, positions=None, orders=None, note=note)
+    if has_traded:
+        note = sentences(_on_money(later), account.note)
+        account = structs.replace(account, note=note, **dict.fromkeys(MOVED_BY_A_TRADE))
     return structs.replace(message, encoded=Raw(encode(account)))
 
 
-def _on_positions(account: Account, later: Account) -> str | None:
-    if account.positions is None or _agree(_open(account), _open(later)):
-        return None
+def _on_positions(later: Account) -> str:
     why = "does not give them"
     if later.positions is not None:
         shown = first_names([_words(it) for it in _open(later)], 3)
@@ -46,18 +47,11 @@ def _on_positions(account: Account, later: Account) -> str | None:
     return f"Positions and orders are unknown: a later report of this account {why}."
 
 
-def _on_pnl(account: Account, later: Account) -> str | None:
-    """Or a loss that we know of would be missing from the snapshot."""
+def _on_money(later: Account) -> str:
+    words = "This account may have traded since, so its balance and day's result are not known"
     if later.day_pnl is None or later.trading_day is None:
-        return None
-    if account.trading_day and later.trading_day < account.trading_day:
-        return None
-    if (later.trading_day, gain(later.day_pnl)) == (account.trading_day, gain(account.day_pnl)):
-        return None
-    return (
-        f"A later report gives a day P&L of {gain(later.day_pnl)} for {later.trading_day}, which"
-        " the balance, day P&L and room here do not follow."
-    )
+        return f"{words}."
+    return f"{words}. A later report's day P&L for {later.trading_day} is {gain(later.day_pnl)}."
 
 
 def _open(account: Account) -> list[Position]:
