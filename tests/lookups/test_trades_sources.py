@@ -71,3 +71,19 @@ def test_a_fresh_file_under_another_key_yields_to_a_later_size(trading):
     trading.show(account(positions=long(1)), "account/live", problem=CLOSED)
     assert [it.quantity for it in found_in(trading.trades()).positions] == [1]
     assert "Only APEX-1 (key live), the freshest" in trading.live().markdown
+
+
+@pytest.mark.parametrize("positions", [(), None])
+def test_a_trade_that_only_a_newer_export_has_is_dated_by_the_export(trading, positions):
+    last = {"as_of": trading.time(), "problem": CLOSED}
+    trading.show(account(A), "account/APEX-1", **last)
+    trading.show(account(name="B"), "account/B", **last)
+    trading.skip_to("12:10")
+    outdated = account(day_pnl=None, day_trades=None, trades=None, positions=positions)
+    trading.show(outdated, "account/APEX-1", **last)
+    export(trading, account(A, trip("12:05", -1500)))
+    result = trading.trades()
+    assert totals(result)[FRIDAY, "APEX-1"] == (-1400, 2)
+    assert "from 12:00:00 EST (B) to 12:10:01 EST." in result.markdown
+    assert found_in(result).days[0].forgotten == 0
+    assert "As of 12:10:01 EST." in trading.trades(account="APEX-1").markdown

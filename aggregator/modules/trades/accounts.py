@@ -68,6 +68,12 @@ class Traded:
             return named(self.name, self.key)
         return plain(self.name or self.key) or "without a name"
 
+    def is_current(self) -> bool:
+        """Whether what is held still tells its day, which a later report may have outdated."""
+        if self.entry is None or self.entry.state.day_pnl is None:
+            return False
+        return self.positions() is not None and not self.closed
+
     def basis(self, day: date) -> Basis:
         """An earlier day does not grow stale."""
         record = self.days[day]
@@ -113,8 +119,7 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
     for day, record, is_live in records:
         its = account(record.name, record.key, record.is_shared)
         rules = is_live and day == today and its.entry is not None and its.entry.key == record.key
-        is_current = its.positions() is not None and not its.closed  # or a later report may differ
-        versions.append((rules and is_current, record.as_of, is_live, its, day, record))
+        versions.append((rules and its.is_current(), record.as_of, is_live, its, day, record))
     for _, _, is_live, its, day, record in sorted(versions, key=lambda it: it[:3]):
         its.days[day] = merged(its.days[day], record) if day in its.days else record
         its.watches += record.watches or ()

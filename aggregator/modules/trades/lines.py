@@ -50,7 +50,11 @@ def write(found: TradesFound, out: Writer) -> Iterator[str]:
 
 
 def _as_of(found: TradesFound, out: Writer) -> str:
-    held = {it.source.basis.as_of: it.account for it in found.days if it.source.freshness}
+    held = {
+        it.source.basis.as_of: it.account
+        for it in found.days
+        if it.source.freshness or it.source.basis.condition != "fresh"
+    }
     if not held:
         return ""
     oldest, latest = (out.time(it, seconds=True) for it in (min(held), max(held)))
