@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 
 from aggregator.desk.settings import load
@@ -14,6 +15,7 @@ from aggregator.desk.trial import try_source
 from aggregator.feeds.run.errors import Fault
 from tests.connectors import topstepx_server
 from tests.connectors.test_ninjatrader import SECOND, Run, now
+from tests.desk.conftest import is_alive
 from tests.support import ROOT, Served, eventually, eventually_async
 
 FILLS = "time,account,symbol,side,quantity,price\n{},APEX-7,ESZ5,buy,1,5000\n"
@@ -167,18 +169,11 @@ async def test_a_source_that_never_answers_runs_out_of_time(silent):
 
 async def test_cancelling_ends_the_child(silent):
     server, settings = silent
+    others = psutil.Process().children()
     trying = asyncio.create_task(try_source(settings))
     connection, _ = await asyncio.get_running_loop().sock_accept(server)
-
-    def has_hung_up():
-        try:
-            return not connection.recv(4096)
-        except BlockingIOError:
-            return False
-        except ConnectionError:
-            return True
-
-    with connection:
-        assert not has_hung_up()
+    with connection:  # which tells nothing, since Wine may keep a killed program's end open
+        (child,) = (it for it in psutil.Process().children() if it not in others)
+        assert is_alive(child)
         trying.cancel()
-        await eventually_async(has_hung_up)
+        await eventually_async(lambda: not is_alive(child))
