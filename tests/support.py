@@ -1,7 +1,9 @@
 """Helpers for tests that use real sockets and processes."""
 
 import asyncio
+import contextlib
 import inspect
+import itertools
 import json
 import os
 import signal
@@ -23,6 +25,9 @@ SAMPLES = SHARED / "samples"
 COMMAND = [sys.executable, "-m", "aggregator"]
 PATIENCE_S = 30
 RESERVED = []
+# Each worker has its own, below those that any system gives to connections.
+FIRST_PORT = 20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+LOW_PORTS = itertools.cycle(range(FIRST_PORT, FIRST_PORT + 500))
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or file modes")
 
@@ -74,15 +79,27 @@ def peak_megabytes(process):
 
 
 def free_port():
-    """A port that the system chooses. On Linux it stays ours, also between a server's runs."""
+    """A port that no connection takes before a server binds it, or between its runs."""
+    return _reserved_port() if sys.platform == "linux" else _low_port()
+
+
+def _reserved_port():
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("", 0))  # it never listens, so a server may bind the port too
     port = holder.getsockname()[1]
     RESERVED.append(holder)
-    while len(RESERVED) > (64 if sys.platform == "linux" else 0):
+    while len(RESERVED) > 64:
         RESERVED.pop(0).close()
     return port
+
+
+def _low_port():
+    """Only Linux lets a port be held for another process."""
+    for port in LOW_PORTS:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def free_address():
