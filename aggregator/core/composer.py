@@ -314,7 +314,8 @@ class Composer:
             if trust.problem:
                 self._unshown.pop(topic, None)
                 words += f". {notices.failing(trust.problem, self._zone, now)}"
-                words += " These figures are from before that, and may no longer be true."
+                before = "are from before that, and " if held.as_of <= trust.problem.since else ""
+                words += f" These figures {before}may no longer be true."
             return words
 
         def freshness(now: Clock) -> str:

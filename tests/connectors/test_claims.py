@@ -16,12 +16,13 @@ from aggregator.desk.topics import topics_by_feed
 from aggregator.feeds.run.later_reports import checked_against
 from aggregator.feeds.run.runner import following
 from aggregator.feeds.vendors import ninjatrader
-from aggregator.modules import Account, RoundTrip
+from aggregator.markets.hours import trading_day
+from aggregator.modules import Account, Order, Position, RoundTrip
 from tests.connectors.following import MODULES, Held
 from tests.connectors.test_files import write
 from tests.connectors.test_ninjatrader import Run, account
 from tests.feeds.files import FILLS
-from tests.support import eventually
+from tests.support import Served, eventually
 
 pytestmark = pytest.mark.usefixtures("log")
 
@@ -168,25 +169,112 @@ def test_a_failing_platforms_positions_need_a_newer_export_to_agree(
         eventually(lambda: sizes(held) == [2] and "account/A" not in held.problems)
 
 
-@pytest.mark.parametrize(("closed", "pnl"), [(13, 196.6), (15, None)])
-def test_a_trade_since_makes_a_flat_accounts_money_unknown(closed, pnl):
-    def at(hour):
-        return datetime(2026, 3, 3, hour, tzinfo=UTC)
+def at(hour):
+    return datetime(2026, 3, 3, hour, tzinfo=UTC)
 
-    def report(hour, **fields):
-        state = Account(name="A", trading_day=date(2026, 3, 3), positions=(), **fields)
-        return checked(MODULES["account"], state, "A", at(hour), at(hour))
 
-    loss = RoundTrip(symbol="ES", quantity=1, closed_at=at(closed), pnl=-1507.6)
-    last = report(14, day_pnl=196.6, balance=50_000, daily_loss_limit=1000)
-    told = checked_against(last, [report(16, day_pnl=-1507.6, trades=(loss,))])
-    held = msgspec.json.decode(told.encoded, type=Account)
-    assert (held.day_pnl, held.balance is None, held.positions) == (pnl, pnl is None, ())
-    snapshot = render([held], at(16))
-    assert ("room left 1,196.60" in snapshot.markdown) == (pnl is not None)
-    assert ("for 2026-03-03 is -1,507.60." in snapshot.markdown) == (pnl is None)
-    (mark,) = check_figures("The day P&L of A is -1,507.60.", snapshot)
-    assert (mark.verdict == "contradicted") == (pnl is not None)
+def report(hour, **fields):
+    state = Account(**{"name": "A", "trading_day": date(2026, 3, 3), "positions": ()} | fields)
+    return checked(MODULES["account"], state, "A", at(hour), at(hour))
+
+
+def trip(hour, pnl):
+    return RoundTrip(symbol="ES", quantity=1, closed_at=at(hour), pnl=pnl)
+
+
+def export(*trades, **fields):
+    return report(18, day_pnl=sum(it.pnl for it in trades), trades=trades, **fields)
+
+
+def told(last, later, is_offered=True):
+    message = checked_against(last, later, is_offered=is_offered)
+    return msgspec.json.decode(message.encoded, type=Account), message.as_of
+
+
+WIN = trip(13, 200)
+LIMITS = {"daily_loss_limit": 1000, "drawdown_floor": 48_000}
+LAST = report(14, day_pnl=200, trades=(WIN,), balance=50_000, orders=(), **LIMITS)
+
+
+@pytest.mark.parametrize(
+    ("later", "words"),
+    [
+        (export(WIN, trip(15, -1700)), "loss limit is REACHED; room left -500.00."),
+        (export(WIN, trip(15, -1700), positions=None), "room left -500.00 on closed trades alone"),
+        (export(WIN, trip(15, -1700), trip(16, 1500)), "PASSED earlier today, at 10:00 EST"),
+        (export(WIN, trip(15, -1100)), "a quarter of its allowance left; room left 100.00."),
+        (export(WIN, trip(15, -100), balance=47_900), "floor is REACHED; room left -100.00."),
+        (export(WIN, trip(15, -100)), None),
+    ],
+    ids=["reached", "closed trades", "recovered", "near", "floor", "far"],
+)
+def test_limits_are_judged_by_an_export_with_a_trade_since(later, words):
+    held, as_of = told(LAST, later)
+    items = [it.text for it in render([held], at(18)).attention]
+    assert [words in it for it in items] == ([True] if words else [])
+    assert (as_of, held.orders) == (at(18), None)
+    assert held.balance in (None, 47_900)
+
+
+def test_an_export_with_no_trade_since_changes_nothing():
+    assert told(LAST, export(WIN)) == (msgspec.json.decode(LAST.encoded, type=Account), at(14))
+
+
+def test_a_platforms_open_pnl_and_stop_are_not_dated_by_a_later_export():
+    long = Position(symbol="NQ", quantity=1, avg_price=21_000)
+    stop = Order(symbol="NQ", side="sell", quantity=1, type="stop", stop_price=20_990)
+    valued = msgspec.structs.replace(long, unrealized_pnl=500)
+    last = report(14, positions=(valued,), orders=(stop,), simulated=True)
+    held, _ = told(last, export(trip(15, -100), positions=(long,), daily_loss_limit=800))
+    assert (held.positions, held.orders, held.day_pnl) == ((long,), None, -100)
+    assert (held.simulated, held.daily_loss_limit) == (True, 800)
+
+
+@pytest.mark.parametrize(
+    ("later", "is_offered"),
+    [
+        (export(trip(15, -1500)), True),
+        (export(WIN, trip(15, -1700)), False),
+        (export(WIN, trip(15, -1700), trading_day=date(2026, 3, 2)), True),
+    ],
+    ids=["part of the day", "gone", "another day"],
+)
+def test_a_trade_since_otherwise_makes_an_accounts_money_unknown(later, is_offered):
+    held, as_of = told(LAST, later, is_offered)
+    assert (held.day_pnl, held.balance, held.positions, as_of) == (None, None, (), at(14))
+    snapshot = render([held], at(18))
+    assert "room left unknown" in snapshot.markdown and "is -1,500.00." in snapshot.markdown
+    (mark,) = check_figures("The day P&L of A is -1,500.00.", snapshot)
+    assert mark.verdict != "contradicted"
+
+
+def test_a_closed_platforms_passed_limit_is_told_before_and_after_a_restart(saved, tmp_path):
+    run, file = Run(tmp_path / "nt"), tmp_path / "a.json"
+    settings = saved(PLATFORM + FILE("a.json") + "[accounts.A]\ndaily_loss_limit = 1000\n")
+    write(file, '{"name": "A"}', time.time() - 60)
+
+    def reached():
+        snapshot = served.snapshot()
+        return snapshot if "limit_reached" in [it.kind for it in snapshot.attention] else None
+
+    run.beat(accounts=[LONG])
+    with Served("--config", tmp_path / "desk.toml") as served:
+        eventually(lambda: "account/A" in topics_by_feed(settings)[0])
+        run.beat(accounts=[])
+        since = eventually(lambda: served.snapshot().problems.get("account/A")).since
+        day = str(trading_day(datetime.now(UTC)))
+        state = {"name": "A", "trading_day": day, "day_pnl": -1500, "positions": []}
+        write(file, json.dumps(state), since.timestamp() + 0.01)
+        assert "These figures may no longer be true." in eventually(reached).markdown
+
+        served.restart()
+        snapshot = eventually(reached)
+        assert "Open positions: unknown" in snapshot.markdown
+        assert "A (source failing; as of" in snapshot.attention[0].text
+
+        write(file, '{"name": "B"}', time.time())
+        eventually(lambda: "account/A" not in served.snapshot().topics)
+        assert "It has no data." in served.snapshot().markdown
 
 
 def test_an_older_export_brings_back_no_size_that_the_platform_saw_change(saved, tmp_path):

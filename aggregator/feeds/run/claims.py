@@ -7,7 +7,7 @@ from msgspec import UNSET, structs
 
 from aggregator.bus.log import logger
 from aggregator.core.outgoing import Outgoing
-from aggregator.feeds.run.later_reports import checked_against
+from aggregator.feeds.run.later_reports import checked_against, standing_in
 from aggregator.feeds.run.naming import FeedInfo
 from aggregator.modules.registry import Registry
 
@@ -93,7 +93,7 @@ class Claims:
         before, shown = self._shown.pop(topic, (None, None))
         message = self._offers[topic][holder] if holder else clear
         if holder and (message.problem or not holder.feed.is_platform):
-            message = checked_against(message, self._reports.get(topic, {}).values())
+            message = self._with_latest_report(holder, message)
         if name == "account" and message.problem:
             message = _naming_newer_export(message, self._offers[topic])
         if holder:
@@ -104,6 +104,18 @@ class Claims:
             self._send(clear)  # or the other's state would pass for this feed's last
         if message != Outgoing(topic):
             self._send(message)
+
+    def _with_latest_report(self, holder: Claimant, message: Outgoing) -> Outgoing:
+        dated = {it.as_of: it for it in self._reports.get(message.topic, {}).values() if it.as_of}
+        if not dated:
+            return message
+        report = dated[max(dated)]
+        is_offered = report in self._offers[message.topic].values()
+        if message.encoded or not message.problem:
+            return checked_against(message, report, is_offered=is_offered)
+        if is_offered:
+            return standing_in(message, report, holder.feed.limits)
+        return structs.replace(message, encoded=None)  # in case it stood in
 
     def _log_choice(self, topic: str) -> None:
         holder = self.holder(topic)

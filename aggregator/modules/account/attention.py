@@ -13,7 +13,7 @@ from aggregator.markets.likeness import full_size, is_micro
 from aggregator.markets.venues import held_in
 from aggregator.modules.account import figures, kinds
 from aggregator.modules.account.copies import copy_groups
-from aggregator.modules.account.exposure import Exposure
+from aggregator.modules.account.exposure import Exposure, in_words, open_positions, side_of
 from aggregator.modules.account.leftover_orders import leftovers
 from aggregator.modules.account.limit_attention import Found, limits
 from aggregator.modules.account.marks import Mark, lost_mark
@@ -98,15 +98,15 @@ def _about_money(entry: Entry[Account], now: Standing, out: Writer) -> Iterator[
 
 
 def _held(position: Position) -> str:
-    side = "Long" if position.quantity > 0 else "Short"
-    return f"{side} {number(abs(position.quantity))} {plain(position.symbol)}"
+    words = in_words(position)
+    return words[0].upper() + words[1:]
 
 
 def _protection(each: Exposure, out: Writer) -> Iterator[Found]:
     if each.stops is None:  # unknown orders are not "no stop"
         return
     position = each.position
-    about = f"{contract(position.symbol)}/{'long' if position.quantity > 0 else 'short'}"
+    about = f"{contract(position.symbol)}/{side_of(position.quantity)}"
     out = out.about(symbol=position.symbol).item(position.symbol)
     if (uncovered := each.uncovered(each.stops + (each.unsure or []))) > 0:
         kind, words = kinds.NO_STOP, "has no stop"
@@ -246,8 +246,7 @@ def _with_last_positions(last: Account, account: Account) -> Account:
     is_same = (account.name, account.simulated) == (last.name, last.simulated)
     if account.positions is not None or not is_same:
         return account
-    held = tuple(it for it in last.positions or () if it.quantity)
-    return structs.replace(account, last_positions=held or None)
+    return structs.replace(account, last_positions=tuple(open_positions(last)) or None)
 
 
 def _lacking(account: Account, now: Standing, each: Exposure) -> dict[str, str]:

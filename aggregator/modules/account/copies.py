@@ -6,14 +6,14 @@ of size. The trades do not tell which of them leads.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from aggregator.markets.likeness import full_size, known_point_value
+from aggregator.modules.account.exposure import in_words, open_positions
 from aggregator.modules.account.state import Account, Position, RoundTrip
 from aggregator.modules.writer import Entry
-from aggregator.text import number, plain
 
 WITHIN_S = 5  # a copier's lag
 LEAST_MATCHED = 2  # before any is called out of step, since one trade may match by chance
@@ -109,7 +109,7 @@ def _days(entries: Iterable[Entry[Account]]) -> list[_Day]:
         if account.trades is None or not (account.trades or account.positions):
             continue
         held: dict[str, float] = {}
-        for position in filter(lambda it: it.quantity, account.positions or ()):
+        for position in open_positions(account):
             product = _contract(position.symbol)[0]
             held[product] = held.get(product, 0) + _size(position)
         index, is_known = _indexed(account.trades), account.positions is not None
@@ -190,7 +190,7 @@ def _out_of_step(day: _Day, other: _Day) -> OutOfStep | None:
     in_position = is_comparable and not _holds_alike(day, other, ratio)
     ways = []
     if in_position:
-        held = [_positions(it.entry.state.positions or ()) for it in (day, other)]
+        held = [_positions(it.entry.state) for it in (day, other)]
         ways.append(f"it is {held[0]}, and the other is {held[1]}")
     if missed:
         ways.append(f"it lacks {missed:,} of the other's closed trades")
@@ -201,12 +201,8 @@ def _out_of_step(day: _Day, other: _Day) -> OutOfStep | None:
     return OutOfStep(other.entry, "; ".join(ways), in_position) if ways else None
 
 
-def _positions(positions: Sequence[Position]) -> str:
-    words = [
-        f"{'long' if it.quantity > 0 else 'short'} {number(abs(it.quantity))} {plain(it.symbol)}"
-        for it in positions
-        if it.quantity
-    ]
+def _positions(account: Account) -> str:
+    words = [in_words(it) for it in open_positions(account)]
     if len(words) > MAX_POSITIONS_NAMED:
         words[MAX_POSITIONS_NAMED:] = [f"{len(words) - MAX_POSITIONS_NAMED:,} more"]
     return " and ".join(words) or "flat"

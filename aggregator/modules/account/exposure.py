@@ -13,6 +13,7 @@ from aggregator.modules.account.state import Account, Order, Position
 from aggregator.modules.basis import Basis
 from aggregator.modules.chart import Chart
 from aggregator.modules.writer import Entry, Writer
+from aggregator.text import number, plain
 
 Role = Literal["stop", "target", "either"]
 
@@ -130,6 +131,18 @@ def _passed(pnl_each: float, stops: list[Cover] | None, targets: list[Cover] | N
         if it.pnl is not None and pnl_each * it.quantity - it.pnl > 0.01:
             return "target"
     return None
+
+
+def open_positions(account: Account) -> list[Position]:
+    return [it for it in account.positions or () if it.quantity]
+
+
+def side_of(quantity: float) -> str:
+    return "long" if quantity > 0 else "short"
+
+
+def in_words(position: Position) -> str:
+    return f"{side_of(position.quantity)} {number(abs(position.quantity))} {plain(position.symbol)}"
 
 
 def point_value_of(position: Position, account: Account) -> float | None:

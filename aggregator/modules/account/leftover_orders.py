@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from aggregator.markets.likeness import is_same_contract
+from aggregator.modules.account.exposure import open_positions
 from aggregator.modules.account.risk import Standing
 from aggregator.modules.account.state import Account, Order, RoundTrip
 from aggregator.modules.writer import Entry, Writer
@@ -90,8 +91,8 @@ def _closes_nothing(order: Order, account: Account) -> bool:
     if order.is_waiting or order.type == "market":
         return False
     return not any(
-        it.quantity and (order.side == "sell") == (it.quantity > 0)
-        for it in account.positions or ()
+        (order.side == "sell") == (it.quantity > 0)
+        for it in open_positions(account)
         if is_same_contract(order.symbol, it.symbol)
     )
 
@@ -103,7 +104,7 @@ def _fits(order: Order, account: Account) -> RoundTrip | None:
         return is_same_contract(order.symbol, symbol)
 
     trips = [it for it in account.trades or () if is_its(it.symbol)]
-    if not trips or any(it.quantity and is_its(it.symbol) for it in account.positions or ()):
+    if not trips or any(is_its(it.symbol) for it in open_positions(account)):
         return None
     if any(
         it.is_waiting and it.side != order.side and is_its(it.symbol) for it in account.orders or ()

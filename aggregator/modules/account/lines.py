@@ -6,7 +6,7 @@ from typing import Literal
 
 from aggregator.markets.venues import is_the_stock
 from aggregator.modules.account import figures
-from aggregator.modules.account.exposure import Cover, Exposure, total
+from aggregator.modules.account.exposure import Cover, Exposure, side_of, total
 from aggregator.modules.account.limit_lines import limit_lines
 from aggregator.modules.account.marks import Mark
 from aggregator.modules.account.risk import Run, Standing, run_of
@@ -138,7 +138,7 @@ def _streak(streak: int, out: Writer) -> str:
 
 
 def _trip(index: int, trip: RoundTrip, out: Writer) -> str:
-    side = "long" if trip.quantity > 0 else "short"
+    side = side_of(trip.quantity)
     times = [trip.opened_at, trip.closed_at]
     out = out.about(symbol=trip.symbol).item(index, str(index), times=times, sides=[side])
     out.record(figures.TRIP_SIZE, trip.quantity)
@@ -180,7 +180,7 @@ def _positions(now: Standing, out: Writer) -> Iterator[str]:
 
 def _position(each: Exposure, out: Writer) -> str:
     position = each.position
-    side = "long" if position.quantity > 0 else "short"
+    side = side_of(position.quantity)
     out = out.about(symbol=position.symbol).item(position.symbol, sides=[side])
     out.record(figures.SIDE, side)
     out.record(figures.SIZE, position.quantity)

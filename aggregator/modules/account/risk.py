@@ -8,6 +8,7 @@ from aggregator.markets.hours import DAY, trading_day, trading_day_ends
 from aggregator.modules.account.exposure import (
     Exposure,
     exposure,
+    open_positions,
     point_value_of,
     stated_basis,
     total,
@@ -71,7 +72,7 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
     exposures = open_pnl = stopped = None
     left = {index: order.quantity for index, order in enumerate(account.orders or ())}
     if account.positions is not None:
-        exposures = [exposure(entry, it, left, out) for it in account.positions if it.quantity]
+        exposures = [exposure(entry, it, left, out) for it in open_positions(account)]
         open_pnl = total([each.pnl for each in exposures])
         stopped = total([each.stopped_pnl() for each in exposures]) if exposures else None
     open_basis = combined(*(each.basis for each in exposures or ()))
@@ -154,7 +155,7 @@ def _passed_at(
 def _carried(entry: Entry[Account], out: Writer) -> Carried | None:
     account = entry.state
     if account.carried is None:  # its time shows that a position is carried, but not how much of it
-        opened = [it.opened_at for it in account.positions or () if it.quantity]
+        opened = [it.opened_at for it in open_positions(account)]
         opened += [it.opened_at for it in account.trades or ()]
         is_carried = any(at and not _is_of_today(account, at, out) for at in opened)
         return Carried(None, None) if is_carried else None

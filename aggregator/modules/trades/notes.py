@@ -6,6 +6,7 @@ from datetime import date, datetime
 from itertools import takewhile
 
 from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
+from aggregator.modules.account.exposure import side_of
 from aggregator.modules.account.state import Account
 from aggregator.modules.lookup import Desk
 from aggregator.modules.section import first_names
@@ -14,7 +15,7 @@ from aggregator.modules.trades.days import CAVEAT_LENGTH, AccountDay
 from aggregator.modules.trades.merge import OF_ACCOUNTS, OF_HISTORIES
 from aggregator.modules.trades.table import AccountHistory
 from aggregator.modules.trades.totals import Asked
-from aggregator.modules.trades.trade_lines import dated, side_of
+from aggregator.modules.trades.trade_lines import dated
 from aggregator.text import plain
 
 MAX_CAVEATS = 4

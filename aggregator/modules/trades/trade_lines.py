@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 
 from aggregator.modules.account import figures
+from aggregator.modules.account.exposure import side_of
 from aggregator.modules.basis import Basis
 from aggregator.modules.chart import DELTA
 from aggregator.modules.figure import Figure, Trait
@@ -108,10 +109,6 @@ def trade_lines(found: TradesFound, out: Writer) -> Iterator[str]:
 
 def dated(day: date) -> str:
     return f"{day:%a} {day}"
-
-
-def side_of(quantity: float) -> str:
-    return "long" if quantity > 0 else "short"
 
 
 def _writer(found: TradesFound, trade: Trade, index: int, out: Writer) -> Writer:
