@@ -172,6 +172,16 @@ def test_a_note_that_only_some_have_is_said_once_and_only_of_them():
     assert "each account:" not in markdown
 
 
+@pytest.mark.parametrize("amounts", [("4.00", "1,202.50"), ("-4.00", "+2.50"), ("$4.00", "$2.50")])
+def test_a_note_that_all_have_gives_none_of_them_anothers_amount(amounts):
+    accounts = [
+        structs.replace(FIRST, name=name, note=f"P&L is after {amount} of costs.")
+        for name, amount in zip("AB", amounts, strict=True)
+    ]
+    line = "Note on each account: P&L is after each account's own amount of costs.\n"
+    assert line in snapshot(*accounts).markdown
+
+
 @pytest.mark.parametrize(
     "change", [{"quantity": 3}, {"type": "stop_limit", "price": 4727}, {"is_waiting": True}]
 )

@@ -22,7 +22,7 @@ FLOOR_DOUBTS = {
 }
 
 SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
-_AMOUNT = re.compile(r"(?<![\w.,])\d[\d,]*\.\d\d(?!\d|\.\d)")
+_AMOUNT = re.compile(r"(?<![\w.,])[-+]?\$?\d[\d,]*\.\d\d(?!\d|\.\d)")
 
 
 class Listed(NamedTuple):
@@ -51,7 +51,7 @@ class Said(NamedTuple):
 
 
 def without_amounts(words: str) -> str:
-    return _AMOUNT.sub("(an amount that differs by account)", words)
+    return _AMOUNT.sub("each account's own amount", words)
 
 
 @lru_cache(maxsize=256)
