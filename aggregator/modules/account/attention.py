@@ -17,7 +17,8 @@ from aggregator.modules.account.exposure import Exposure, in_words, open_positio
 from aggregator.modules.account.leftover_orders import leftovers
 from aggregator.modules.account.limit_attention import Found, limits
 from aggregator.modules.account.marks import Mark, lost_mark
-from aggregator.modules.account.risk import Standing, standing
+from aggregator.modules.account.risk import Standing
+from aggregator.modules.account.said_once import listing
 from aggregator.modules.account.state import Account, Position
 from aggregator.modules.attention import Concern
 from aggregator.modules.basis import CONDITIONS
@@ -34,16 +35,14 @@ TITLE_LENGTH = 60
 
 
 def attention(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Concern]:
-    entries = sorted(entries, key=lambda entry: (entry.state.simulated, entry.key))
+    listed = list(listing(entries, out))
     has_real = any(not entry.state.simulated for entry in entries)
-    groups = copy_groups(entries) if len(entries) > 1 else []
+    groups = copy_groups(it.entry for it in listed) if len(entries) > 1 else []
     group_of = {entry: group for group in groups for entry in group.members}
     is_in_market = any(it.state.positions or it.state.orders for it in entries)
     releases = _releases_soon(out) if is_in_market else []
-    for entry in entries:
-        account, now, name = entry.state, out.once(standing, entry), _name(entry)
-        its = out.of(entry, has_ended=not now.is_current)
-        its = its.about(account=account.name or "", currency=account.currency or "")
+    for _, entry, account, now, its in listed:
+        name = _name(entry)
         group = group_of.get(entry)
         first = (group.members[0] if group else entry).topic
         money_counts = not (account.simulated and has_real)
@@ -252,11 +251,11 @@ def _with_last_positions(last: Account, account: Account) -> Account:
 def _lacking(account: Account, now: Standing, each: Exposure) -> dict[str, str]:
     """By source: what is missing, where no limit's warning could follow this position."""
     unknown = {}  # each room that is unknown, with what the account itself lacks for it
-    if account.daily_loss_limit is not None and now.loss_room is None:
+    if account.daily_loss_limit is not None and now.loss.now.amount is None:
         unknown["daily loss limit"] = "today's P&L" if now.closed_loss_room is None else ""
     if account.drawdown_floor is None and account.drawdown_trails:
         unknown["drawdown floor"] = "a drawdown_floor to start from"
-    elif account.drawdown_floor is not None and now.floor_room is None:
+    elif account.drawdown_floor is not None and now.floor.now.amount is None:
         unknown["drawdown floor"] = "the balance" if account.balance is None else ""
     if not unknown:
         return {}

@@ -71,6 +71,11 @@ def copy_groups(entries: Iterable[Entry[Account]]) -> list[Group]:
     return groups
 
 
+def identity(entry: Entry[Account]) -> object:
+    """The same for an account that two feeds read."""
+    return (entry.state.name or "").strip().casefold() or entry
+
+
 def is_same_trade(one: RoundTrip, other: RoundTrip) -> bool:
     """In product, side and time, whatever their sizes."""
     if abs((one.closed_at - other.closed_at).total_seconds()) > WITHIN_S:
@@ -114,7 +119,7 @@ def _days(entries: Iterable[Entry[Account]]) -> list[_Day]:
             held[product] = held.get(product, 0) + _size(position)
         index, is_known = _indexed(account.trades), account.positions is not None
         day = _Day(entry, account.trades, index, held if is_known else None)
-        days.setdefault((account.name or "").strip().casefold() or entry, day)
+        days.setdefault(identity(entry), day)
     return list(days.values())
 
 

@@ -126,7 +126,7 @@ def sharing(members: Sequence[Listed], said: Said, out: Writer) -> list[list[Cop
 def copy_lines(copies: Sequence[Copy], said: Said) -> Iterator[Line]:
     """For all but the first, whose own lines come before these."""
     first, others = copies[0].listed, [it.listed for it in copies[1:]]
-    names = [f"{it.name} (practice)" if it.account.simulated else it.name for it in others]
+    names = [it.label() for it in others]
     same, columns = _columns(copies)
     columns = _fitting(columns, ROOM + sum(ROOM_FOR_EACH - len(name) for name in names))
     who, whose = f"These {len(others):,} accounts", "Their"

@@ -306,13 +306,7 @@ COUNTED_WIN_RATE = Figure(
     loosely="wins",
 )
 TRIPS = replace(COUNTED_TRADES, id="trips", label="Trades, flat to flat")
-WIN_RATE = replace(
-    COUNTED_WIN_RATE,
-    id="trip_win_rate",
-    label="Win rate",
-    names="win rate, win rate of trades",
-    loosely="wins",
-)
+WIN_RATE = replace(COUNTED_WIN_RATE, id="trip_win_rate", label="Win rate")
 WINS = Figure("wins", "Trades won", "trades", _DAY, names="wins, winning trades")
 LOSSES = Figure(
     "losses", "Trades lost", "trades", _DAY, names="losses, losing trades", loosely="trades lost"

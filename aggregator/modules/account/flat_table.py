@@ -21,7 +21,7 @@ def table(rest: list[Listed], detailed: list[Listed], said: Said) -> Iterator[Li
     notes = list(dict.fromkeys(filter(None, note_of.values())))
     dates = {it.drawdown_floor_date for it in accounts if it.drawdown_floor is not None}
     columns: dict[str, Callable[[Listed], str]] = {
-        "Account": lambda it: f"{it.name} (practice)" if it.account.simulated else it.name,
+        "Account": Listed.label,
         "Positions": lambda it: "unknown" if it.now.exposures is None else "flat",
         "Orders": lambda it: "unknown" if it.account.orders is None else "none",
         "Currency": lambda it: plain(it.account.currency or "not stated"),
@@ -36,7 +36,7 @@ def table(rest: list[Listed], detailed: list[Listed], said: Said) -> Iterator[Li
         columns["P&L of the day that ended"] = _ended_cell
     if any(account.daily_loss_limit is not None for account in accounts):
         columns["Room to loss limit"] = lambda it: (
-            room_left(figures.LOSS_ROOM, it.now.loss_room, it.now.day_basis, it.out)
+            room_left(it.now.loss.now, it.out)
             + from_close(it.now, it.out)
             + passed(figures.LOSS_LIMIT_PASSED, it.now.loss_limit_passed_at, it.out)
         )

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from aggregator.modules.account import figures, kinds
-from aggregator.modules.account.limit_lines import to_floor
-from aggregator.modules.account.risk import Standing
+from aggregator.modules.account import kinds
+from aggregator.modules.account.limit_lines import to_floor, unless_filled
+from aggregator.modules.account.risk import Room, Rooms, Standing
 from aggregator.modules.account.state import Account
 from aggregator.modules.attention import Kind
-from aggregator.modules.basis import Basis, combined
-from aggregator.modules.figure import Figure
 from aggregator.modules.section import first_names
 from aggregator.modules.writer import Writer
 from aggregator.text import plain
@@ -25,18 +23,10 @@ class Found(NamedTuple):
     order: float = 0.0
 
 
-class _Room(NamedTuple):
-    figure: Figure
-    amount: float | None
-    basis: Basis | None
-
-
 class _Limit(NamedTuple):
     name: str
     allowance: float | None
-    now: _Room
-    known: _Room  # stands in where some open P&L is unknown, so that a warning goes on
-    at_stops: _Room
+    rooms: Rooms
     out: Writer
     passed_at: datetime | None = None
     at_most: str = ""
@@ -54,30 +44,14 @@ def limits(account: Account, now: Standing, out: Writer) -> Iterator[Found]:
 
 def _loss_limits(account: Account, now: Standing, out: Writer) -> Iterator[_Limit]:
     """Firms differ on where a carried position's day begins, so there may be two ways to count."""
-    basis = combined(now.day_basis, now.open_basis)
-    known = now.with_known_pnl(now.closed_loss_room)
-    limit = _Limit(
-        "daily loss limit",
-        account.daily_loss_limit,
-        _Room(figures.LOSS_ROOM, now.loss_room, basis),
-        _Room(figures.KNOWN_LOSS_ROOM, known, basis),
-        _Room(figures.LOSS_ROOM_AT_STOPS, now.loss_room_at_stops, now.day_basis),
-        out,
-        now.loss_limit_passed_at,
-    )
-    if not now.carried:
+    allowance, passed_at = account.daily_loss_limit, now.loss_limit_passed_at
+    limit = _Limit("daily loss limit", allowance, now.loss, out, passed_at)
+    if not now.loss_from_close:
         yield limit
         return
     yield limit._replace(doubt="That counts a carried position from entry.")
-    room, stopped = now.from_close(now.loss_room), now.from_close(now.loss_room_at_stops)
-    close = combined(now.carried.basis, now.day_basis)
-    basis = combined(close, now.open_basis)
-    yield limit._replace(
-        now=_Room(figures.LOSS_ROOM_FROM_CLOSE, room, basis),
-        known=_Room(figures.KNOWN_LOSS_ROOM_FROM_CLOSE, now.from_close(known), basis),
-        at_stops=_Room(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, stopped, close),
-        doubt="That is if the firm counts a carried position from the prior close.",
-    )
+    doubt = "That is if the firm counts a carried position from the prior close."
+    yield limit._replace(rooms=now.loss_from_close, doubt=doubt)
 
 
 def _floor(account: Account, now: Standing, out: Writer) -> _Limit:
@@ -86,9 +60,7 @@ def _floor(account: Account, now: Standing, out: Writer) -> _Limit:
     return _Limit(
         "drawdown floor",
         account.drawdown,
-        _Room(figures.FLOOR_ROOM, now.floor_room, now.floor_basis),
-        _Room(figures.KNOWN_FLOOR_ROOM, now.with_known_pnl(now.closed_floor_room), now.open_basis),
-        _Room(figures.FLOOR_ROOM_AT_STOPS, now.floor_room_at_stops, now.floor_at_stops_basis),
+        now.floor,
         its,
         now.floor_passed_at,
         at_most,
@@ -97,30 +69,29 @@ def _floor(account: Account, now: Standing, out: Writer) -> _Limit:
 
 
 def _found(limit: _Limit, now: Standing) -> Found | None:
-    left = limit.known if limit.now.amount is None else limit.now
-    room, stopped = left.amount, limit.at_stops.amount
-    if room is not None and room <= 0:
+    left, stopped = limit.rooms.left(), limit.rooms.at_stops
+    room = left.amount
+    if left.is_used_up():
         kind, words = kinds.LIMIT_REACHED, "is REACHED"
-        if left is limit.known:
+        if left is limit.rooms.known:
             words += " by what is known"
     elif limit.passed_at:
         kind = kinds.LIMIT_REACHED
         words = f"was PASSED earlier today, at {limit.out.time(limit.passed_at)}"
-    elif stopped is not None and stopped <= 0:
+    elif stopped.is_used_up():
         kind = kinds.LIMIT_AT_STOPS
-        words = f"would be reached if every stop fills: room then {_shown(limit, limit.at_stops)}"
+        words = f"would be reached if every stop fills: room then {_shown(limit, stopped)}"
     elif room is not None and limit.allowance and room < limit.allowance * NEAR:
         kind, words = kinds.LIMIT_NEAR, "has under a quarter of its allowance left"
     else:
         return None
     if room is not None:
         words += f"; room left {_shown(limit, left)}"
-        if left is limit.known:
+        if left is limit.rooms.known:
             words += _left_out(now)
-        if through := sorted({it for each in now.exposures or () if (it := each.passed)}):
-            words += f", unless a {through[0]} has filled already"
+        words += unless_filled(now)
     text = f"The {limit.name} {words}. {limit.doubt}".rstrip()
-    worst = stopped if kind is kinds.LIMIT_AT_STOPS else room
+    worst = stopped.amount if kind is kinds.LIMIT_AT_STOPS else room
     return Found(kind, limit.name.replace(" ", "_"), text, worst or 0.0)
 
 
@@ -131,5 +102,5 @@ def _left_out(now: Standing) -> str:
     return f" without the open P&L of {first_names(unvalued, 3)}, which is unknown"
 
 
-def _shown(limit: _Limit, room: _Room) -> str:
-    return limit.at_most + limit.out.show(room.figure, room.amount, room.basis)
+def _shown(limit: _Limit, room: Room) -> str:
+    return limit.at_most + limit.out.show(*room)

@@ -4,23 +4,26 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from aggregator.modules.account import figures
-from aggregator.modules.account.risk import Standing
+from aggregator.modules.account.risk import Room, Standing
 from aggregator.modules.account.said_once import FLOOR_DOUBTS, FLOOR_RULES, MAY_BE_HIGHER, Said
 from aggregator.modules.account.state import Account
-from aggregator.modules.basis import Basis, combined
 from aggregator.modules.figure import Figure
 from aggregator.modules.writer import Writer
 
 
-def room_left(figure: Figure, amount: float | None, basis: Basis | None, out: Writer) -> str:
-    shown = out.show(figure, amount, basis)
-    return f"{shown} (REACHED)" if amount is not None and amount <= 0 else shown
+def room_left(room: Room, out: Writer) -> str:
+    shown = out.show(*room)
+    return f"{shown} (REACHED)" if room.is_used_up() else shown
 
 
 def floor_room(account: Account, now: Standing, out: Writer) -> str:
     out, at_most = to_floor(account, out)
-    shown = room_left(figures.FLOOR_ROOM, now.floor_room, now.floor_basis, out)
-    return shown if now.floor_room is None else at_most + shown
+    shown = room_left(now.floor.now, out)
+    return shown if now.floor.now.amount is None else at_most + shown
+
+
+def unless_filled(now: Standing) -> str:
+    return f", unless a {kind} has filled already" if (kind := now.maybe_filled()) else ""
 
 
 def to_floor(account: Account, out: Writer) -> tuple[Writer, str]:
@@ -65,13 +68,10 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
     if account.daily_loss_limit is None:
         lacking.append("daily loss limit")
     else:
-        basis = combined(now.day_basis, now.open_basis)
-        left = room_left(figures.LOSS_ROOM, now.loss_room, basis, out)
+        left = room_left(now.loss.now, out)
         is_known = now.is_current and account.day_pnl is not None
-        words = _room(now, now.loss_room, left, "open P&L" if is_known else "today's P&L", said)
-        words += _at_stops(
-            now, figures.LOSS_ROOM_AT_STOPS, now.loss_room_at_stops, now.day_basis, out
-        )
+        words = _room(now, now.loss.now, left, "open P&L" if is_known else "today's P&L", said)
+        words += _at_stops(now, now.loss.at_stops, out)
         words += from_close(now, out)
         words += passed(figures.LOSS_LIMIT_PASSED, now.loss_limit_passed_at, out)
         limit = out.show(figures.LOSS_LIMIT, account.daily_loss_limit)
@@ -79,10 +79,8 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
     if account.drawdown_floor is not None:
         floor = _floor(account, said, out)
         needed = "the balance" if account.balance is None else "open P&L"
-        words = _room(now, now.floor_room, floor_room(account, now, out), needed, said)
-        its, at_most = to_floor(account, out)
-        room, basis = now.floor_room_at_stops, now.floor_at_stops_basis
-        words += _at_stops(now, figures.FLOOR_ROOM_AT_STOPS, room, basis, its, at_most)
+        words = _room(now, now.floor.now, floor_room(account, now, out), needed, said)
+        words += _at_stops(now, now.floor.at_stops, *to_floor(account, out))
         words += passed(figures.FLOOR_PASSED, now.floor_passed_at, out)
         yield f"- Drawdown floor: {floor}; {words}"
     elif account.drawdown_trails:
@@ -95,28 +93,19 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
         yield f"- {' and '.join(lacking).capitalize()}: not known for this account"
 
 
-def _room(now: Standing, amount: float | None, shown: str, needed: str, said: Said) -> str:
-    if amount is None:
+def _room(now: Standing, room: Room, shown: str, needed: str, said: Said) -> str:
+    if room.amount is None:
         return f"room left unknown without {needed}"
-    words = f"room left {shown}" if said.terms else f"room left {shown}, open P&L included"
-    if kinds := sorted({kind for each in now.exposures or () if (kind := each.passed)}):
-        return f"{words}, unless a {kinds[0]} has filled already"
-    return words
+    included = "" if said.terms else ", open P&L included"
+    return f"room left {shown}{included}{unless_filled(now)}"
 
 
-def _at_stops(
-    now: Standing,
-    figure: Figure,
-    amount: float | None,
-    basis: Basis | None,
-    out: Writer,
-    at_most: str = "",
-) -> str:
-    if amount is not None:
+def _at_stops(now: Standing, room: Room, out: Writer, at_most: str = "") -> str:
+    if room.amount is not None:
         others = " and no other order does" if now.other_orders else ""
         if any(it.order.is_changing for each in now.exposures or () for it in each.stops or ()):
             others += " (but a stop has a change pending)"
-        return f"; {at_most}{out.show(figure, amount, basis)} if every stop fills{others}"
+        return f"; {at_most}{out.show(*room)} if every stop fills{others}"
     if any(each.uncovered(each.stops or []) for each in now.exposures or ()):
         return "; unknown at the stops, as some size has no known stop"
     return ""
@@ -129,15 +118,13 @@ def passed(figure: Figure, at: datetime | None, out: Writer) -> str:
 
 def from_close(now: Standing, out: Writer) -> str:
     """Firms differ on where a carried position's day begins, so its room never stands alone."""
-    if not now.carried or (now.loss_room is None and now.loss_room_at_stops is None):
+    rooms = now.loss_from_close
+    if not rooms or (now.loss.now.amount is None and now.loss.at_stops.amount is None):
         return ""
     words = ". That counts a carried position from entry. If the firm counts from the prior close"
-    if now.carried.earlier_pnl is None:
+    if rooms.known.amount is None:
         return f"{words}, the room is unknown, and may be far less"
-    basis = combined(now.carried.basis, now.day_basis)
-    room = now.from_close(now.loss_room)
-    left = room_left(figures.LOSS_ROOM_FROM_CLOSE, room, combined(basis, now.open_basis), out)
-    words += f": room left {left}"
-    if (stopped := now.from_close(now.loss_room_at_stops)) is not None:
-        words += f"; {out.show(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, stopped, basis)} at the stops"
+    words += f": room left {room_left(rooms.now, out)}"
+    if rooms.at_stops.amount is not None:
+        words += f"; {out.show(*rooms.at_stops)} at the stops"
     return words

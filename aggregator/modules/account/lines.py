@@ -41,7 +41,7 @@ def account_lines(
             line += " (not the current trading day: the day's figures are for that date)"
         yield line
     day_pnl = out.show(figures.DAY_PNL, account.day_pnl, now.day_basis)
-    if now.carried:
+    if now.loss_from_close:
         day_pnl += " (a position carried into this day counts its whole move from entry)"
     yield f"- Day P&L{'' if said.terms else ' (realised, net of fees unless noted)'}: {day_pnl}"
     if ended := ended_day(account):

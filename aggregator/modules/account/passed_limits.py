@@ -42,19 +42,19 @@ def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> Non
         whole = combined(*bases)
         if room is None or room > 0 or not whole or whole.condition != "fresh":
             return None
-        if whole.is_approximate or any(each.passed for each in now.exposures or ()):
+        if whole.is_approximate or now.maybe_filled():
             return None
         return max(it.as_of for it in bases)
 
     account = entry.state
     # Closed trades alone can pass a loss limit. A floor may have trailed above the balance.
-    loss_room = now.closed_loss_room if now.loss_room is None else now.loss_room
+    loss_room = now.closed_loss_room if now.loss.now.amount is None else now.loss.now.amount
     loss_at = now.loss_limit_passed_at or reached_at(loss_room, now.day_basis, now.open_basis)
     # What the day's trades show is kept too, since a later balance may no longer show it.
     floor_at = now.floor_passed_at
     if now.day_basis and now.day_basis.condition != "fresh" and not account.floor_passed_at:
         floor_at = None  # it rests on a balance and a P&L of different times
-    floor_at = floor_at or reached_at(now.floor_room, now.floor_basis)
+    floor_at = floor_at or reached_at(now.floor.now.amount, now.floor.now.basis)
     kept = account.loss_limit_passed_at, account.floor_passed_at
     if (loss_at or floor_at) and (loss_at, floor_at) != kept:
         limit, floor = account.daily_loss_limit, account.drawdown_floor

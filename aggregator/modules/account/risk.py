@@ -5,8 +5,10 @@ from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from aggregator.markets.hours import DAY, trading_day, trading_day_ends
+from aggregator.modules.account import figures
 from aggregator.modules.account.exposure import (
     Exposure,
+    Role,
     exposure,
     open_positions,
     point_value_of,
@@ -17,6 +19,7 @@ from aggregator.modules.account.marks import prior_close
 from aggregator.modules.account.state import Account, RoundTrip
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.chart import Chart
+from aggregator.modules.figure import Figure
 from aggregator.modules.writer import Entry, Writer
 
 _Lows = list[tuple[datetime, float]]
@@ -29,42 +32,53 @@ class Carried(NamedTuple):
     basis: Basis | None
 
 
+class Room(NamedTuple):
+    """What can be lost before a limit, in the order that `out.show` takes."""
+
+    figure: Figure
+    amount: float | None
+    basis: Basis | None
+
+    def is_used_up(self) -> bool:
+        return self.amount is not None and self.amount <= 0
+
+
+class Rooms(NamedTuple):
+    """To one limit."""
+
+    now: Room
+    known: Room  # with the open P&L of only those positions that have one
+    at_stops: Room
+
+    def left(self) -> Room:
+        """So that a warning goes on where some open P&L is unknown."""
+        return self.known if self.now.amount is None else self.now
+
+
 class Standing(NamedTuple):
     exposures: list[Exposure] | None
     is_current: bool  # the day's figures are not known to be another day's
     open_pnl: float | None
-    loss_room: float | None
-    floor_room: float | None
-    loss_room_at_stops: float | None
-    floor_room_at_stops: float | None
+    loss: Rooms
+    loss_from_close: Rooms | None  # with a carried position, counted from the prior day's close
+    floor: Rooms
     closed_loss_room: float | None  # without any open P&L
-    closed_floor_room: float | None
     other_orders: int  # with size beyond what covers a position
-    carried: Carried | None
     loss_limit_passed_at: datetime | None
     floor_passed_at: datetime | None
     # Each is None where its figures rest on nothing but the account's own state.
     day_basis: Basis | None
     open_basis: Basis | None
-    floor_basis: Basis | None
-    floor_at_stops_basis: Basis | None
-
-    def from_close(self, room: float | None) -> float | None:
-        """A room to the loss limit, if a carried position counts from the prior day's close."""
-        earlier = self.carried and self.carried.earlier_pnl
-        return None if earlier is None else total([room, -earlier])
-
-    def with_known_pnl(self, closed_room: float | None) -> float | None:
-        """A room with the open P&L of only those positions that have one."""
-        return total([closed_room, *(it.pnl for it in self.exposures or () if it.pnl is not None)])
 
     def has_reached_a_limit(self) -> bool:
-        loss, floor = self.with_known_pnl(self.closed_loss_room), self.floor_room
-        if floor is None:
-            floor = self.with_known_pnl(self.closed_floor_room)
-        rooms = loss, self.from_close(loss), floor
-        has_passed = self.loss_limit_passed_at or self.floor_passed_at
-        return bool(has_passed) or any(room is not None and room <= 0 for room in rooms)
+        if self.loss_limit_passed_at or self.floor_passed_at:
+            return True
+        counts = self.loss, self.loss_from_close, self.floor
+        return any(it.left().is_used_up() for it in counts if it)
+
+    def maybe_filled(self) -> Role | None:
+        """The kind of order that the price has gone through, a stop before a target."""
+        return min((it.passed for it in self.exposures or () if it.passed), default=None)
 
 
 def standing(entry: Entry[Account], out: Writer) -> Standing:
@@ -75,16 +89,26 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
         exposures = [exposure(entry, it, left, out) for it in open_positions(account)]
         open_pnl = total([each.pnl for each in exposures])
         stopped = total([each.stopped_pnl() for each in exposures]) if exposures else None
+    known_pnls = [each.pnl for each in exposures or () if each.pnl is not None]
     open_basis = combined(*(each.basis for each in exposures or ()))
     is_current = _is_current(account, out)
-    floor = account.drawdown_floor
+
     to_limit = total([account.daily_loss_limit, account.day_pnl]) if is_current else None
+    loss_basis = combined(stated, open_basis)
+    loss = Rooms(
+        Room(figures.LOSS_ROOM, total([to_limit, open_pnl]), loss_basis),
+        Room(figures.KNOWN_LOSS_ROOM, total([to_limit, *known_pnls]), loss_basis),
+        Room(figures.LOSS_ROOM_AT_STOPS, total([to_limit, stopped]), stated),
+    )
+    carried = _carried(entry, out) if is_current else None
+
+    floor = account.drawdown_floor
     to_floor = None if floor is None else total([account.balance, -floor])
-    floor_room, floor_basis = total([to_floor, open_pnl]), open_basis
+    floor_room, floor_basis, stops_basis = total([to_floor, open_pnl]), open_basis, None
     if account.balance_has_open_pnl:
         inside = total([it.position.unrealized_pnl for it in exposures or ()])
         as_stated, to_floor = to_floor, None if inside is None else total([to_floor, -inside])
-        floor_room = total([to_floor, open_pnl])
+        floor_room, stops_basis = total([to_floor, open_pnl]), stated
         # An old P&L is not the one that is inside the balance.
         if floor_room is None or (stated and stated.condition != "fresh"):
             floor_room, floor_basis = as_stated, None
@@ -93,6 +117,7 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
     floor_allowed = None
     if floor is not None and at_open is not None and account.day_pnl is not None:
         floor_allowed = total([to_floor, floor - at_open, -account.day_pnl])
+
     lows = _day_lows(account)
     passed = [
         _passed_at(account, lows, seen, allowed, out) if is_current else None
@@ -105,20 +130,32 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
         exposures=exposures,
         is_current=is_current,
         open_pnl=open_pnl,
-        loss_room=total([to_limit, open_pnl]),
-        floor_room=floor_room,
-        loss_room_at_stops=total([to_limit, stopped]),
-        floor_room_at_stops=total([to_floor, stopped]),
+        loss=loss,
+        loss_from_close=_from_close(loss, carried) if carried else None,
+        floor=Rooms(
+            Room(figures.FLOOR_ROOM, floor_room, floor_basis),
+            Room(figures.KNOWN_FLOOR_ROOM, total([to_floor, *known_pnls]), open_basis),
+            Room(figures.FLOOR_ROOM_AT_STOPS, total([to_floor, stopped]), stops_basis),
+        ),
         closed_loss_room=to_limit,
-        closed_floor_room=to_floor,
         other_orders=sum(round(size, 9) > 0 for size in left.values()),
-        carried=_carried(entry, out) if is_current else None,
         loss_limit_passed_at=passed[0],
         floor_passed_at=passed[1],
         day_basis=stated,
         open_basis=open_basis,
-        floor_basis=floor_basis,
-        floor_at_stops_basis=stated if account.balance_has_open_pnl else None,
+    )
+
+
+def _from_close(loss: Rooms, carried: Carried) -> Rooms:
+    def moved(figure: Figure, room: Room) -> Room:
+        earlier = carried.earlier_pnl
+        amount = None if earlier is None else total([room.amount, -earlier])
+        return Room(figure, amount, combined(carried.basis, room.basis))
+
+    return Rooms(
+        moved(figures.LOSS_ROOM_FROM_CLOSE, loss.now),
+        moved(figures.KNOWN_LOSS_ROOM_FROM_CLOSE, loss.known),
+        moved(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, loss.at_stops),
     )
 
 

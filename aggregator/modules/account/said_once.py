@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from aggregator.modules.account.risk import Standing
+from aggregator.modules.account.risk import Standing, standing
 from aggregator.modules.account.state import Account
-from aggregator.modules.section import NOTE_LENGTH, joined
+from aggregator.modules.section import NOTE_LENGTH, joined, named
 from aggregator.modules.writer import Entry, Line, Writer
 from aggregator.text import plain
 
@@ -33,6 +33,18 @@ class Listed(NamedTuple):
     account: Account
     now: Standing
     out: Writer  # for its own figures
+
+    def label(self) -> str:
+        return f"{self.name} (practice)" if self.account.simulated else self.name
+
+
+def listing(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Listed]:
+    """Real accounts first."""
+    for entry in sorted(entries, key=lambda entry: (entry.state.simulated, entry.key)):
+        account, now = entry.state, out.once(standing, entry)
+        its = out.of(entry, has_ended=not now.is_current)
+        its = its.about(account=account.name or "", currency=account.currency or "")
+        yield Listed(named(account.name, entry.key) or "without a name", entry, account, now, its)
 
 
 class Said(NamedTuple):

@@ -6,24 +6,24 @@ from datetime import datetime
 from aggregator.markets.hours import trading_day, trading_day_ends
 from aggregator.modules.account import figures
 from aggregator.modules.account.attention import attention
-from aggregator.modules.account.copies import copy_groups
+from aggregator.modules.account.copies import copy_groups, identity
 from aggregator.modules.account.copy_lines import Copy, copy_lines, sharing
 from aggregator.modules.account.exposure import total
 from aggregator.modules.account.flat_table import table
 from aggregator.modules.account.lines import Trades, account_lines
 from aggregator.modules.account.passed_limits import keep_passed_limits
-from aggregator.modules.account.risk import standing
 from aggregator.modules.account.said_once import (
     Listed,
     Said,
     common_lines,
     in_common,
+    listing,
     without_amounts,
 )
 from aggregator.modules.account.state import Account
 from aggregator.modules.basis import combined
 from aggregator.modules.module import FeedRules, Module
-from aggregator.modules.section import MAX_KEYS_NAMED, MAX_KEYS_SHOWN, first_names, joined, named
+from aggregator.modules.section import MAX_KEYS_NAMED, MAX_KEYS_SHOWN, first_names, joined
 from aggregator.modules.writer import Entry, Line, Writer
 from aggregator.text import plain
 
@@ -48,14 +48,9 @@ class _Copies:
 
 
 def _write(entries: Sequence[Entry[Account]], out: Writer) -> Iterator[Line]:
-    listed = []
-    for entry in sorted(entries, key=lambda entry: (entry.state.simulated, entry.key)):
-        account, now = entry.state, out.once(standing, entry)
-        keep_passed_limits(entry, now, out)
-        its = out.of(entry, has_ended=not now.is_current)
-        its = its.about(account=account.name or "", currency=account.currency or "")
-        name = named(account.name, entry.key) or "without a name"
-        listed.append(Listed(name, entry, account, now, its))
+    listed = list(listing(entries, out))
+    for each in listed:
+        keep_passed_limits(each.entry, each.now, out)
     said = Said()
     if len(listed) > 1:
         yield from _totals(listed)
@@ -175,8 +170,7 @@ def _versions(listed: list[Listed]) -> list[list[Listed]]:
     """Each account's, the freshest first. It has several where two feeds read it."""
     by_name: dict[object, list[Listed]] = {}
     for each in listed:
-        name = (each.account.name or "").strip().casefold()
-        by_name.setdefault(name or each.entry, []).append(each)
+        by_name.setdefault(identity(each.entry), []).append(each)
     return [
         sorted(same, key=lambda it: recency(it.entry), reverse=True) for same in by_name.values()
     ]

@@ -98,7 +98,7 @@ def _limits(reading: Reading, entry: Entry[Account]) -> list[View]:
                 "allowance": account.daily_loss_limit,
                 "room": reading.figure(entry, figures.LOSS_ROOM),
                 "at_stops": reading.figure(entry, figures.LOSS_ROOM_AT_STOPS),
-                "is_carried": bool(now.carried),
+                "is_carried": bool(now.loss_from_close),
                 "from_close": reading.figure(entry, figures.LOSS_ROOM_FROM_CLOSE),
                 "passed_at": now.loss_limit_passed_at,
                 "warning": warnings.get("daily_loss_limit"),

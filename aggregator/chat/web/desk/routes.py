@@ -133,8 +133,8 @@ def _attention_view(reading: Reading) -> View:
         if reading.failing_blanks("account"):
             basis = basis._replace(condition="failing")
     lacks_a_room = any(
-        (it.state.daily_loss_limit is not None and now.loss_room is None)
-        or (it.state.drawdown_floor is not None and now.floor_room is None)
+        (it.state.daily_loss_limit is not None and now.loss.now.amount is None)
+        or (it.state.drawdown_floor is not None and now.floor.now.amount is None)
         for it, now in reading.standings.items()
     )
     return {
