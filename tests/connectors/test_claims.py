@@ -79,7 +79,7 @@ def test_a_platform_outranks_a_file_in_any_order(saved, tmp_path, is_open_first,
         assert (source_of(held), "account/A" in held.problems) == ("platform", True)
 
         write(tmp_path / "fills.csv", FILLS + "\n", time.time() + 1)
-        eventually(lambda: "a newer export of this account" in str(held.problems["account/A"]))
+        eventually(lambda: "a newer report of this account" in str(held.problems["account/A"]))
 
         feeds.apply(saved(FILE("fills.csv")).connectors(MODULES), None)
         eventually(lambda: source_of(held) == "file" and not held.problems)
@@ -155,7 +155,7 @@ def test_a_failing_platforms_positions_need_a_newer_export_to_agree(
         assert held["account/A"] == last  # an older export changes nothing
 
         write(file, export + "\n", time.time() + 1)
-        eventually(lambda: "a newer export" in held.problems["account/A"])
+        eventually(lambda: "a newer report" in held.problems["account/A"])
         now = held["account/A"]
         balance = None if "differs" in words else 1000
         assert (sizes(held), now.as_of, now.state.balance) == (left, last.as_of, balance)
@@ -243,9 +243,15 @@ def test_a_trade_since_otherwise_makes_an_accounts_money_unknown(later, is_offer
     held, as_of = told(LAST, later, is_offered)
     assert (held.day_pnl, held.balance, held.positions, as_of) == (None, None, (), at(14))
     snapshot = render([held], at(18))
-    assert "room left unknown" in snapshot.markdown and "is -1,500.00." in snapshot.markdown
+    assert "room left unknown" in snapshot.markdown and "may have traded" in snapshot.markdown
     (mark,) = check_figures("The day P&L of A is -1,500.00.", snapshot)
     assert mark.verdict != "contradicted"
+
+
+def test_an_export_that_takes_an_exit_for_an_entry_gives_no_days_result():
+    long, short = (Position(symbol="NQ", quantity=it) for it in (2, -2))
+    held, _ = told(report(14, day_pnl=0, positions=(long,)), export(positions=(short,)))
+    assert (held.day_pnl, held.positions) == (None, None)
 
 
 def test_a_closed_platforms_passed_limit_is_told_before_and_after_a_restart(saved, tmp_path):
@@ -263,7 +269,8 @@ def test_a_closed_platforms_passed_limit_is_told_before_and_after_a_restart(save
         run.beat(accounts=[])
         since = eventually(lambda: served.snapshot().problems.get("account/A")).since
         day = str(trading_day(datetime.now(UTC)))
-        state = {"name": "A", "trading_day": day, "day_pnl": -1500, "positions": []}
+        loss = {"symbol": "NQ DEC19", "quantity": 2, "closed_at": since.isoformat(), "pnl": -1500}
+        state = {"name": "A", "trading_day": day, "day_pnl": -1500, "trades": [loss]}
         write(file, json.dumps(state), since.timestamp() + 0.01)
         assert "These figures may no longer be true." in eventually(reached).markdown
 

@@ -27,17 +27,6 @@ def _rank(who: Claimant, message: Outgoing) -> tuple[bool, bool, float, int]:
     return message.is_clear(), is_file, -written, who.place
 
 
-def _naming_newer_export(failing: Outgoing, offers: dict[Claimant, Outgoing]) -> Outgoing:
-    """Or its P&L and trades would pass for the last that are known."""
-    files = (it for who, it in offers.items() if not who.feed.is_platform and it is not failing)
-    written = max((it.as_of for it in files if it.encoded and it.as_of), default=None)
-    if not written or (failing.as_of and written <= failing.as_of):
-        return failing
-    export = "a newer export" if failing.as_of else "an export"
-    remark = f"{export} of this account exists and may differ; see the trades lookup"
-    return structs.replace(failing, problem=f"{failing.problem}; {remark}")
-
-
 class Claims:
     """Each feed's latest message for each topic. Only the holder's is sent, with its tables."""
 
@@ -94,8 +83,6 @@ class Claims:
         message = self._offers[topic][holder] if holder else clear
         if holder and (message.problem or not holder.feed.is_platform):
             message = self._with_latest_report(holder, message)
-        if name == "account" and message.problem:
-            message = _naming_newer_export(message, self._offers[topic])
         if holder:
             self._shown[topic] = holder, message
         if message == shown or not (holder or before):
@@ -112,10 +99,17 @@ class Claims:
         report = dated[max(dated)]
         is_offered = report in self._offers[message.topic].values()
         if message.encoded or not message.problem:
-            return checked_against(message, report, is_offered=is_offered)
-        if is_offered:
-            return standing_in(message, report, holder.feed.limits)
-        return structs.replace(message, encoded=None)  # in case it stood in
+            message = checked_against(message, report, is_offered=is_offered)
+        elif is_offered:
+            message = standing_in(message, report, holder.feed.limits)
+        else:
+            message = structs.replace(message, encoded=None)  # in case it stood in
+        if message.problem and is_offered and message.as_of != report.as_of:
+            # Or its P&L and trades would pass for the last that are known.
+            which = "a newer report" if message.as_of else "another report"
+            remark = f"{which} of this account exists and may differ; see the trades lookup"
+            return structs.replace(message, problem=f"{message.problem}; {remark}")
+        return message
 
     def _log_choice(self, topic: str) -> None:
         holder = self.holder(topic)

@@ -11,10 +11,8 @@ from aggregator.feeds.run.inputs import sentences
 from aggregator.feeds.run.limits import Limits
 from aggregator.markets.hours import trading_day
 from aggregator.markets.likeness import is_same_contract
-from aggregator.modules import Account, Position
-from aggregator.modules.account.exposure import in_words, open_positions
-from aggregator.modules.account.figures import gain
-from aggregator.modules.section import first_names
+from aggregator.modules import Account, Position, RoundTrip
+from aggregator.modules.account.exposure import all_in_words, open_positions
 from aggregator.modules.trades.merge import not_among
 
 SAME_PRICE = 1e-6  # relative, since an average may be rounded
@@ -23,6 +21,7 @@ GO_WITH_THOSE = (
     "balance_has_open_pnl", "trading_day", "day_ends_at", "pnl_as_of", "carried", "ended_day",
     "read_from",
 )  # fmt: skip
+TRADED = "This account may have traded since, so its balance and day's result are not known."
 
 
 def checked_against(message: Outgoing, report: Outgoing, *, is_offered: bool) -> Outgoing:
@@ -30,46 +29,47 @@ def checked_against(message: Outgoing, report: Outgoing, *, is_offered: bool) ->
 
     Positions are never taken from it alone: an export may lack some, and a platform's is over.
     """
-    if not (message.encoded and report.encoded and message.as_of and report.as_of):
-        return message
-    if report.as_of <= message.as_of:
+    since, as_of = message.as_of, report.as_of
+    if not (message.encoded and report.encoded and since and as_of and since < as_of):
         return message
     account, later = (json.decode(it, type=Account) for it in (message.encoded, report.encoded))
-    has_traded = any(it.closed_at > message.as_of for it in later.trades or ())
-    on_positions = on_money = None
+    has_traded = any(it.closed_at > since for it in later.trades or ())
+    is_whole, on_positions = _has_whole_day(later, account, since), None
     if account.positions is not None and not _agree(account, later):
         has_traded = has_traded or later.positions is not None
         on_positions = _on_positions(later)
         account = structs.replace(account, positions=None, orders=None)
-    if has_traded and is_offered and _has_whole_day(later, account, message.as_of):
+    if has_traded and is_offered and is_whole:
         note = sentences("These figures are from a later report.", on_positions, later.note)
-        return _holding(message, _carried_on(account, later), note, report.as_of)
+        return _holding(structs.replace(message, as_of=as_of), _carried_on(account, later), note)
     if has_traded:
-        on_money = _on_money(later)
         account = structs.replace(account, **dict.fromkeys(MOVED_BY_A_TRADE))
-    note = sentences(on_money, on_positions, account.note)
-    return _holding(message, account, note, message.as_of)
+    return _holding(message, account, sentences(has_traded and TRADED, on_positions, account.note))
 
 
 def standing_in(message: Outgoing, report: Outgoing, limits: Limits) -> Outgoing:
     """For a platform that has given nothing since a restart. `limits` are its feed's."""
-    export = json.decode(report.encoded, type=Account) if report.encoded else None
-    if not export or export.trading_day != trading_day(datetime.now(UTC)):
+    other = json.decode(report.encoded, type=Account) if report.encoded else None
+    if not other or other.trading_day != trading_day(datetime.now(UTC)):
         return message
-    account = structs.replace(limits.beneath(export), positions=None, orders=None)
-    note = sentences("These figures are an export's, which may lack later trades.", export.note)
-    return _holding(message, account, note, report.as_of)
+    account = structs.replace(limits.beneath(other), positions=None, orders=None)
+    note = sentences("These figures are another source's, and may lack later trades.", other.note)
+    return _holding(structs.replace(message, as_of=report.as_of), account, note)
 
 
-def _holding(
-    message: Outgoing, account: Account, note: str | None, as_of: datetime | None
-) -> Outgoing:
-    encoded = Raw(encode(structs.replace(account, note=note)))
-    return structs.replace(message, encoded=encoded, as_of=as_of)
+def _holding(message: Outgoing, account: Account, note: str | None) -> Outgoing:
+    return structs.replace(message, encoded=Raw(encode(structs.replace(account, note=note))))
 
 
-def _has_whole_day(later: Account, account: Account, as_of: datetime) -> bool:
-    day = account.trading_day or trading_day(as_of)
+def _has_whole_day(later: Account, account: Account, since: datetime) -> bool:
+    """Fills that begin after a position was opened would count its exit as an entry."""
+    shown: list[Position | RoundTrip]
+    shown = [*open_positions(later), *(it for it in later.trades or () if it.closed_at > since)]
+    for held in () if later.positions is None else open_positions(account):
+        alike = (it for it in shown if is_same_contract(it.symbol, held.symbol))
+        if not any(it.quantity * held.quantity > 0 for it in alike):
+            return False
+    day = account.trading_day or trading_day(since)
     if later.trading_day and later.trading_day != day:
         return later.trading_day > day
     return not not_among(account.trades or (), later.trades or ())
@@ -89,16 +89,8 @@ def _carried_on(account: Account, later: Account) -> Account:
 def _on_positions(later: Account) -> str:
     why = "does not give them"
     if later.positions is not None:
-        shown = first_names([in_words(it) for it in open_positions(later)], 3)
-        why = f"differs, and shows {shown or 'no position'}"
+        why = f"differs, and shows {all_in_words(later) or 'no position'}"
     return f"Positions and orders are unknown: a later report of this account {why}."
-
-
-def _on_money(later: Account) -> str:
-    words = "This account may have traded since, so its balance and day's result are not known"
-    if later.day_pnl is None or later.trading_day is None:
-        return f"{words}."
-    return f"{words}. A later report's day P&L for {later.trading_day} is {gain(later.day_pnl)}."
 
 
 def _agree(account: Account, later: Account) -> bool:

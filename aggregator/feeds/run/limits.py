@@ -30,14 +30,6 @@ _RULES = (
     ' balance) or "never"'
 )
 _EXAMPLES = {"drawdown": 2000, "drawdown_stops_at": 50000, "max_contracts": 5}
-_FILLED_IN = (
-    "drawdown",
-    "drawdown_trails",
-    "drawdown_stops_at",
-    "drawdown_reset_at",
-    "max_contracts",
-    "flat_by",
-)
 
 
 class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -118,12 +110,12 @@ class AccountTable(Limits, frozen=True, kw_only=True):
     def beneath(self, account: Account) -> Account:
         given = {
             name: value
-            for name in _FILLED_IN
-            if (value := getattr(self, name)) is not None and getattr(account, name) is None
+            for name, value in structs.asdict(self).items()
+            if name not in Limits.__struct_fields__ and getattr(account, name) is None
         }
         if self.simulated is not None:
             given["simulated"] = self.simulated
-        return super().beneath(structs.replace(account, **given) if given else account)
+        return super().beneath(structs.replace(account, **given))
 
 
 def time_of_day(value: object) -> time:

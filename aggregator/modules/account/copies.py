@@ -11,14 +11,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from aggregator.markets.likeness import full_size, known_point_value
-from aggregator.modules.account.exposure import in_words, open_positions
+from aggregator.modules.account.exposure import all_in_words, open_positions
 from aggregator.modules.account.state import Account, Position, RoundTrip
 from aggregator.modules.writer import Entry
 
 WITHIN_S = 5  # a copier's lag
 LEAST_MATCHED = 2  # before any is called out of step, since one trade may match by chance
 MOST_APART_S = 10  # between two states whose positions are held against each other
-MAX_POSITIONS_NAMED = 3
 
 
 class OutOfStep(NamedTuple):
@@ -195,7 +194,7 @@ def _out_of_step(day: _Day, other: _Day) -> OutOfStep | None:
     in_position = is_comparable and not _holds_alike(day, other, ratio)
     ways = []
     if in_position:
-        held = [_positions(it.entry.state) for it in (day, other)]
+        held = [all_in_words(it.entry.state) or "flat" for it in (day, other)]
         ways.append(f"it is {held[0]}, and the other is {held[1]}")
     if missed:
         ways.append(f"it lacks {missed:,} of the other's closed trades")
@@ -204,10 +203,3 @@ def _out_of_step(day: _Day, other: _Day) -> OutOfStep | None:
     if resized := len(pairs) - count:
         ways.append(f"{resized:,} of its closed trades had another ratio of size")
     return OutOfStep(other.entry, "; ".join(ways), in_position) if ways else None
-
-
-def _positions(account: Account) -> str:
-    words = [in_words(it) for it in open_positions(account)]
-    if len(words) > MAX_POSITIONS_NAMED:
-        words[MAX_POSITIONS_NAMED:] = [f"{len(words) - MAX_POSITIONS_NAMED:,} more"]
-    return " and ".join(words) or "flat"

@@ -12,6 +12,7 @@ from aggregator.modules.account.marks import MOST_BEHIND, Mark, mark
 from aggregator.modules.account.state import Account, Order, Position
 from aggregator.modules.basis import Basis
 from aggregator.modules.chart import Chart
+from aggregator.modules.section import first_names
 from aggregator.modules.writer import Entry, Writer
 from aggregator.text import number, plain
 
@@ -143,6 +144,10 @@ def side_of(quantity: float) -> str:
 
 def in_words(position: Position) -> str:
     return f"{side_of(position.quantity)} {number(abs(position.quantity))} {plain(position.symbol)}"
+
+
+def all_in_words(account: Account) -> str:
+    return first_names([in_words(it) for it in open_positions(account)], 3)
 
 
 def point_value_of(position: Position, account: Account) -> float | None:

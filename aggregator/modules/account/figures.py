@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from aggregator.modules.account.exposure import total
 from aggregator.modules.figure import Figure, Life, Listed, Rank, Trait
@@ -26,26 +27,14 @@ def _amount(
     format: Callable[[float], str] = money,
     traits: Trait = Trait.NONE,
     rank: Rank | None = None,
-    *,
-    names: str = "",
-    loosely: str = "",
+    **more: Any,
 ) -> Figure:
-    return Figure(
-        name, label, "money", traits, names=names, loosely=loosely, format=format, rank=rank
-    )
+    return Figure(name, label, "money", traits, format=format, rank=rank, **more)
 
 
 def _sum(part: Figure) -> Figure:
-    traits = part.traits & _DAY
-    return Figure(
-        f"sum/{part.id}",
-        f"Sum: {part.label}",
-        "money",
-        traits,
-        names=part.names,
-        loosely=part.loosely,
-        format=part.format,
-    )
+    name, label = f"sum/{part.id}", f"Sum: {part.label}"
+    return replace(part, id=name, label=label, traits=part.traits & _DAY, rank=None, sums_over="")
 
 
 _DAY = Trait.ENDS_WITH_SESSION
@@ -72,13 +61,12 @@ DAY_PNL = _amount(
     names="P&L, day P&L, realised, realised P&L, total realised, total realised P&L, closed P&L",
     loosely="today, closed, total P&L",
 )
-OPEN_PNL = Figure(
+OPEN_PNL = _amount(
     "open_pnl",
     "Unrealised P&L",
-    "money",
+    gain,
     _PNL,
-    rank=Rank.MONEY,
-    format=gain,
+    Rank.MONEY,
     sums_over="position/*/quantity",
     names="unrealised, unrealised P&L, total unrealised P&L, P&L of positions, P&L open",
     loosely="P&L, positions, open",

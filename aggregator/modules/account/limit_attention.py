@@ -1,7 +1,6 @@
 """A limit or floor that is reached, is near, or lies before the stops."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import NamedTuple
 
 from aggregator.modules.account import kinds
@@ -28,7 +27,6 @@ class _Limit(NamedTuple):
     allowance: float | None
     rooms: Rooms
     out: Writer
-    passed_at: datetime | None = None
     at_most: str = ""
     doubt: str = ""
 
@@ -44,8 +42,7 @@ def limits(account: Account, now: Standing, out: Writer) -> Iterator[Found]:
 
 def _loss_limits(account: Account, now: Standing, out: Writer) -> Iterator[_Limit]:
     """Firms differ on where a carried position's day begins, so there may be two ways to count."""
-    allowance, passed_at = account.daily_loss_limit, now.loss_limit_passed_at
-    limit = _Limit("daily loss limit", allowance, now.loss, out, passed_at)
+    limit = _Limit("daily loss limit", account.daily_loss_limit, now.loss, out)
     if not now.loss_from_close:
         yield limit
         return
@@ -56,16 +53,10 @@ def _loss_limits(account: Account, now: Standing, out: Writer) -> Iterator[_Limi
 
 def _floor(account: Account, now: Standing, out: Writer) -> _Limit:
     its, at_most = to_floor(account, out)
-    typed = account.drawdown_floor_date
-    return _Limit(
-        "drawdown floor",
-        account.drawdown,
-        now.floor,
-        its,
-        now.floor_passed_at,
-        at_most,
-        f"It was typed in for {typed}, so the room may be less." if typed and not at_most else "",
-    )
+    limit = _Limit("drawdown floor", account.drawdown, now.floor, its, at_most)
+    if (typed := account.drawdown_floor_date) and not at_most:
+        return limit._replace(doubt=f"It was typed in for {typed}, so the room may be less.")
+    return limit
 
 
 def _found(limit: _Limit, now: Standing) -> Found | None:
@@ -75,9 +66,9 @@ def _found(limit: _Limit, now: Standing) -> Found | None:
         kind, words = kinds.LIMIT_REACHED, "is REACHED"
         if left is limit.rooms.known:
             words += " by what is known"
-    elif limit.passed_at:
+    elif limit.rooms.passed_at:
         kind = kinds.LIMIT_REACHED
-        words = f"was PASSED earlier today, at {limit.out.time(limit.passed_at)}"
+        words = f"was PASSED earlier today, at {limit.out.time(limit.rooms.passed_at)}"
     elif stopped.is_used_up():
         kind = kinds.LIMIT_AT_STOPS
         words = f"would be reached if every stop fills: room then {_shown(limit, stopped)}"

@@ -73,7 +73,7 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
         words = _room(now, now.loss.now, left, "open P&L" if is_known else "today's P&L", said)
         words += _at_stops(now, now.loss.at_stops, out)
         words += from_close(now, out)
-        words += passed(figures.LOSS_LIMIT_PASSED, now.loss_limit_passed_at, out)
+        words += passed(figures.LOSS_LIMIT_PASSED, now.loss.passed_at, out)
         limit = out.show(figures.LOSS_LIMIT, account.daily_loss_limit)
         yield f"- Daily loss limit: {limit}; {words}"
     if account.drawdown_floor is not None:
@@ -81,7 +81,7 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
         needed = "the balance" if account.balance is None else "open P&L"
         words = _room(now, now.floor.now, floor_room(account, now, out), needed, said)
         words += _at_stops(now, now.floor.at_stops, *to_floor(account, out))
-        words += passed(figures.FLOOR_PASSED, now.floor_passed_at, out)
+        words += passed(figures.FLOOR_PASSED, now.floor.passed_at, out)
         yield f"- Drawdown floor: {floor}; {words}"
     elif account.drawdown_trails:
         yield "- Drawdown floor: unknown, as the settings give no drawdown_floor to start from"

@@ -49,9 +49,9 @@ def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> Non
     account = entry.state
     # Closed trades alone can pass a loss limit. A floor may have trailed above the balance.
     loss_room = now.closed_loss_room if now.loss.now.amount is None else now.loss.now.amount
-    loss_at = now.loss_limit_passed_at or reached_at(loss_room, now.day_basis, now.open_basis)
+    loss_at = now.loss.passed_at or reached_at(loss_room, now.day_basis, now.open_basis)
     # What the day's trades show is kept too, since a later balance may no longer show it.
-    floor_at = now.floor_passed_at
+    floor_at = now.floor.passed_at
     if now.day_basis and now.day_basis.condition != "fresh" and not account.floor_passed_at:
         floor_at = None  # it rests on a balance and a P&L of different times
     floor_at = floor_at or reached_at(now.floor.now.amount, now.floor.now.basis)

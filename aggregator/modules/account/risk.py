@@ -22,15 +22,6 @@ from aggregator.modules.chart import Chart
 from aggregator.modules.figure import Figure
 from aggregator.modules.writer import Entry, Writer
 
-_Lows = list[tuple[datetime, float]]
-
-
-class Carried(NamedTuple):
-    """What positions carried into the day had made by the prior day's close."""
-
-    earlier_pnl: float | None
-    basis: Basis | None
-
 
 class Room(NamedTuple):
     """What can be lost before a limit, in the order that `out.show` takes."""
@@ -49,6 +40,7 @@ class Rooms(NamedTuple):
     now: Room
     known: Room  # with the open P&L of only those positions that have one
     at_stops: Room
+    passed_at: datetime | None  # earlier today
 
     def left(self) -> Room:
         """So that a warning goes on where some open P&L is unknown."""
@@ -64,17 +56,13 @@ class Standing(NamedTuple):
     floor: Rooms
     closed_loss_room: float | None  # without any open P&L
     other_orders: int  # with size beyond what covers a position
-    loss_limit_passed_at: datetime | None
-    floor_passed_at: datetime | None
     # Each is None where its figures rest on nothing but the account's own state.
     day_basis: Basis | None
     open_basis: Basis | None
 
     def has_reached_a_limit(self) -> bool:
-        if self.loss_limit_passed_at or self.floor_passed_at:
-            return True
         counts = self.loss, self.loss_from_close, self.floor
-        return any(it.left().is_used_up() for it in counts if it)
+        return any(it.passed_at or it.left().is_used_up() for it in counts if it)
 
     def maybe_filled(self) -> Role | None:
         """The kind of order that the price has gone through, a stop before a target."""
@@ -91,7 +79,13 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
         stopped = total([each.stopped_pnl() for each in exposures]) if exposures else None
     known_pnls = [each.pnl for each in exposures or () if each.pnl is not None]
     open_basis = combined(*(each.basis for each in exposures or ()))
-    is_current = _is_current(account, out)
+    is_current, lows = _is_current(account, out), _day_lows(account)
+
+    def passed_at(seen: datetime | None, allowed: float | None) -> datetime | None:
+        """When the day had first lost what it was `allowed` to, or was `seen` at that limit."""
+        times = [at for at, pnl in lows if allowed is not None and round(allowed + pnl, 2) <= 0]
+        today = [at for at in (*times, seen) if at and _is_of_today(account, at, out)]
+        return min(today) if today and is_current else None
 
     to_limit = total([account.daily_loss_limit, account.day_pnl]) if is_current else None
     loss_basis = combined(stated, open_basis)
@@ -99,6 +93,7 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
         Room(figures.LOSS_ROOM, total([to_limit, open_pnl]), loss_basis),
         Room(figures.KNOWN_LOSS_ROOM, total([to_limit, *known_pnls]), loss_basis),
         Room(figures.LOSS_ROOM_AT_STOPS, total([to_limit, stopped]), stated),
+        passed_at(account.loss_limit_passed_at, account.daily_loss_limit),
     )
     carried = _carried(entry, out) if is_current else None
 
@@ -117,45 +112,35 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
     floor_allowed = None
     if floor is not None and at_open is not None and account.day_pnl is not None:
         floor_allowed = total([to_floor, floor - at_open, -account.day_pnl])
-
-    lows = _day_lows(account)
-    passed = [
-        _passed_at(account, lows, seen, allowed, out) if is_current else None
-        for seen, allowed in (
-            (account.loss_limit_passed_at, account.daily_loss_limit),
-            (account.floor_passed_at, floor_allowed),
-        )
-    ]
     return Standing(
         exposures=exposures,
         is_current=is_current,
         open_pnl=open_pnl,
         loss=loss,
-        loss_from_close=_from_close(loss, carried) if carried else None,
+        loss_from_close=_from_close(loss, *carried) if carried else None,
         floor=Rooms(
             Room(figures.FLOOR_ROOM, floor_room, floor_basis),
             Room(figures.KNOWN_FLOOR_ROOM, total([to_floor, *known_pnls]), open_basis),
             Room(figures.FLOOR_ROOM_AT_STOPS, total([to_floor, stopped]), stops_basis),
+            passed_at(account.floor_passed_at, floor_allowed),
         ),
         closed_loss_room=to_limit,
         other_orders=sum(round(size, 9) > 0 for size in left.values()),
-        loss_limit_passed_at=passed[0],
-        floor_passed_at=passed[1],
         day_basis=stated,
         open_basis=open_basis,
     )
 
 
-def _from_close(loss: Rooms, carried: Carried) -> Rooms:
+def _from_close(loss: Rooms, earlier: float | None, basis: Basis | None) -> Rooms:
     def moved(figure: Figure, room: Room) -> Room:
-        earlier = carried.earlier_pnl
         amount = None if earlier is None else total([room.amount, -earlier])
-        return Room(figure, amount, combined(carried.basis, room.basis))
+        return Room(figure, amount, combined(basis, room.basis))
 
     return Rooms(
         moved(figures.LOSS_ROOM_FROM_CLOSE, loss.now),
         moved(figures.KNOWN_LOSS_ROOM_FROM_CLOSE, loss.known),
         moved(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, loss.at_stops),
+        loss.passed_at,
     )
 
 
@@ -172,7 +157,7 @@ def _is_of_today(account: Account, at: datetime, out: Writer) -> bool:
     return trading_day(at) >= trading_day(out.clock.at)
 
 
-def _day_lows(account: Account) -> _Lows:
+def _day_lows(account: Account) -> list[tuple[datetime, float]]:
     """Where its source gives none, the day's P&L after each trade."""
     if account.day_lows is not None:
         return [(low.at, low.pnl) for low in account.day_lows]
@@ -181,31 +166,24 @@ def _day_lows(account: Account) -> _Lows:
     return [(trip.closed_at, pnl) for trip, pnl in zip(trips, sums, strict=True)]
 
 
-def _passed_at(
-    account: Account, lows: _Lows, seen: datetime | None, allowed: float | None, out: Writer
-) -> datetime | None:
-    """When the day had first lost what it was `allowed` to, or was `seen` at that limit."""
-    times = [at for at, pnl in lows if allowed is not None and round(allowed + pnl, 2) <= 0]
-    return min((at for at in (*times, seen) if at and _is_of_today(account, at, out)), default=None)
-
-
-def _carried(entry: Entry[Account], out: Writer) -> Carried | None:
+def _carried(entry: Entry[Account], out: Writer) -> tuple[float | None, Basis | None] | None:
+    """What any positions carried into the day had made by the prior close, and its basis."""
     account = entry.state
     if account.carried is None:  # its time shows that a position is carried, but not how much of it
         opened = [it.opened_at for it in open_positions(account)]
         opened += [it.opened_at for it in account.trades or ()]
         is_carried = any(at and not _is_of_today(account, at, out) for at in opened)
-        return Carried(None, None) if is_carried else None
+        return (None, None) if is_carried else None
     amounts: list[float | None] = []
     bases = []
     for position in account.carried:
         close = out.read(Chart, prior_close, position, entry.basis)
         value = point_value_of(position, account)
         if close is None or value is None or position.avg_price is None:
-            return Carried(None, None)
+            return None, None
         amounts.append((close.price - position.avg_price) * position.quantity * value)
         bases.append(close.basis)
-    return Carried(total(amounts), combined(*bases)) if amounts else None
+    return (total(amounts), combined(*bases)) if amounts else None
 
 
 class Run(NamedTuple):

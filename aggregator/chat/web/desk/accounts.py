@@ -100,7 +100,7 @@ def _limits(reading: Reading, entry: Entry[Account]) -> list[View]:
                 "at_stops": reading.figure(entry, figures.LOSS_ROOM_AT_STOPS),
                 "is_carried": bool(now.loss_from_close),
                 "from_close": reading.figure(entry, figures.LOSS_ROOM_FROM_CLOSE),
-                "passed_at": now.loss_limit_passed_at,
+                "passed_at": now.loss.passed_at,
                 "warning": warnings.get("daily_loss_limit"),
             }
         )
@@ -114,7 +114,7 @@ def _limits(reading: Reading, entry: Entry[Account]) -> list[View]:
                 "is_at_most": bool(account.floor_at_least),
                 "why_at_most": account.floor_at_least and FLOOR_DOUBTS[account.floor_at_least],
                 "typed_for": None if account.floor_at_least else account.drawdown_floor_date,
-                "passed_at": now.floor_passed_at,
+                "passed_at": now.floor.passed_at,
                 "warning": warnings.get("drawdown_floor"),
             }
         )
