@@ -279,9 +279,9 @@ def test_a_closed_platforms_passed_limit_is_told_before_and_after_a_restart(save
         assert "Open positions: unknown" in snapshot.markdown
         assert "A (source failing; as of" in snapshot.attention[0].text
 
-        write(file, '{"name": "B"}', time.time())
+        write(file, json.dumps(state | {"day_pnl": 200, "trades": []}), time.time())
         eventually(lambda: "account/A" not in served.snapshot().topics)
-        assert "It has no data." in served.snapshot().markdown
+        eventually(lambda: "It has no data." in served.snapshot().markdown)
 
 
 def test_an_older_export_brings_back_no_size_that_the_platform_saw_change(saved, tmp_path):

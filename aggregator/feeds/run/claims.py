@@ -87,7 +87,8 @@ class Claims:
             self._shown[topic] = holder, message
         if message == shown or not (holder or before):
             return
-        if message.encoded is UNSET and before not in (None, holder):
+        stood_in = topic in self._reports and shown and shown.encoded
+        if message.encoded is UNSET and (stood_in or before not in (None, holder)):
             self._send(clear)  # or the other's state would pass for this feed's last
         if message != Outgoing(topic):
             self._send(message)
@@ -102,8 +103,6 @@ class Claims:
             message = checked_against(message, report, is_offered=is_offered)
         elif is_offered:
             message = standing_in(message, report, holder.feed.limits)
-        else:
-            message = structs.replace(message, encoded=None)  # in case it stood in
         if message.problem and is_offered and message.as_of != report.as_of:
             # Or its P&L and trades would pass for the last that are known.
             which = "a newer report" if message.as_of else "another report"
