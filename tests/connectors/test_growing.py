@@ -46,6 +46,22 @@ def test_where_it_cannot_tell_the_note_says_so():
     assert (account.state.positions, account.state.day_pnl) == (None, None)
 
 
+@pytest.mark.parametrize("price", ["1", "1654", "16540.", "16540.7", "16540.75"])
+def test_a_cut_price_is_not_excused_by_another_symbols_short_one(price):
+    rows = [
+        "2026-03-02T14:30:00Z,CLJ6,buy,1,71.5",
+        "2026-03-02T14:31:00Z,CLJ6,sell,1,71.6",
+        "2026-03-02T14:32:00Z,NQH6,buy,2,16530.25",
+        f"2026-03-02T14:33:00Z,NQH6,sell,2,{price}",
+    ]
+    is_whole = price == "16540.75"
+    (account,) = read_account(unfinished("\n".join(["time,symbol,side,quantity,price", *rows])))
+    assert account.state.day_pnl == (520 if is_whole else None)
+    charts = read_chart(unfinished("\n".join(["time,symbol,aggressor,size,price", *rows])))
+    prices = {it.key: it.state.last_price for it in charts}
+    assert prices == {"CLJ6": 71.6, "NQH6": 16540.75 if is_whole else 16530.25}
+
+
 def test_a_recorder_that_writes_blocks_never_shows_a_cut_price(tmp_path):
     data, file = (HEADER + trades(4000)).encode(), tmp_path / "trades.csv"
     file.write_bytes(data[:4096])

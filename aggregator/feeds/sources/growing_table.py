@@ -13,7 +13,7 @@ from aggregator.core.limits import KIB
 from aggregator.feeds.run.errors import Fault, SourceError
 from aggregator.feeds.run.inputs import Document, Options
 from aggregator.feeds.tables import layouts
-from aggregator.feeds.tables.layouts import HEAD_SIZE, Grid, LastLine, Layout
+from aggregator.feeds.tables.layouts import HEAD_SIZE, Grid, LastLine, Layout, Lengths
 from aggregator.feeds.tables.numbers import decimal_mark
 from aggregator.feeds.tables.table import Table
 from aggregator.feeds.tables.times import date_order
@@ -41,7 +41,7 @@ class GrowingTable(Generic[R]):
 
     def __init__(self, known: Sequence[Layout], options: Options, blank: Callable[[], R]) -> None:
         self._known, self._options, self._blank = known, options, blank
-        self._above: list[str] = []  # the shortest value of the last column, once there is a row
+        self._above: Lengths = {}  # of the last column's shortest values, once there is a row
         self._question: SourceError | None = None  # which a later row may settle
 
     def read(self, document: Document) -> R:
@@ -49,14 +49,12 @@ class GrowingTable(Generic[R]):
         if not self._above:  # until then, the header may be cut short
             self._start(document)
         document.check_size(self._rows.max_bytes(self._head.layout))
-        width = len(self._head.header)
         for grid in self._pieces(document):
             before, self._options = self._options, self._settled(document, grid)
             if self._above and before != self._options:
-                self._above = []
+                self._above = {}
                 return self.read(document)
-            column = {*self._above, *grid.cells[width - 1 :: width]}
-            self._above = [min(map(str.strip, column), key=len)]
+            self._above = layouts.shortest_values(grid, self._above)
             try:
                 if not self._question:
                     self._rows.add(Table(document, grid, self._options))

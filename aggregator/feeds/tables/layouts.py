@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from enum import Enum
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from aggregator.core.limits import KIB
@@ -18,6 +18,8 @@ from aggregator.feeds.run.inputs import DateOrder, Document, first_few
 DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 30
 HEAD_SIZE = 64 * KIB  # the header is within this much of the start
+
+Lengths = Mapping[str, int]
 
 
 class LastLine(Enum):
@@ -96,7 +98,8 @@ def csv_grid(document: Document, layouts: Sequence[Layout], extras: Sequence[str
     cells, lines = csv_cells(document, rows, width, head.layout.footer)
     before = len(io.StringIO(text[:end], newline="").readlines()) if text[end:] else 0
     rest = text[end:] if before >= start else ""
-    last = last_row(head, document, rest, before, cells[width - 1 :: width], extras)
+    above = shortest_values(replace(head, cells=cells), {}) if rest else {}
+    last = last_row(head, document, rest, before, above, extras)
     if not (lines or last.lines or head.layout.may_be_empty):
         raise document.error("it has a header but no rows.", Fault.EMPTY)
     return replace(last, cells=cells + last.cells, lines=[*lines, *last.lines])
@@ -125,10 +128,27 @@ def csv_head(document: Document, text: str, layouts: Sequence[Layout]) -> tuple[
     raise _unknown(document, seen, layouts)
 
 
+def shortest_values(grid: Grid, earlier: Lengths) -> Lengths:
+    """The length of the last column's shortest value. Prices have one for each symbol."""
+    found, width = dict(earlier), len(grid.header)
+    for symbol, value in set(zip(_priced(grid), grid.cells[width - 1 :: width], strict=False)):
+        length = len(value.strip())
+        found[symbol.strip()] = min(length, found.get(symbol.strip(), length))
+    return found
+
+
+def _priced(grid: Grid) -> Iterable[str]:
+    """Each row's symbol, if its last cell is a price."""
+    columns, width = grid.layout.locate(grid.header), len(grid.header)
+    if "symbol" in columns and [width - 1] in (columns.get("price"), columns.get("close")):
+        return grid.cells[columns["symbol"][0] :: width]
+    return repeat("")
+
+
 def last_row(
-    head: Grid, document: Document, text: str, before: int, above: list[str], extras: Sequence[str]
+    head: Grid, document: Document, text: str, before: int, above: Lengths, extras: Sequence[str]
 ) -> Grid:
-    """The grid of a last line with no line break. `above` are cells of the last column.
+    """The grid of a last line with no line break.
 
     It is left out if it is shorter than the lines above, by a cell or in its last value.
     """
@@ -140,7 +160,8 @@ def last_row(
         width - 1 in places for places in layout.locate(head.header).values()
     )
     is_open = is_read and len(row) == width and not text.endswith('"')
-    shortest = min((len(cell.strip()) for cell in above), default=1)
+    symbol = next(iter(_priced(replace(head, cells=row))), "").strip()
+    shortest = above.get(symbol, min(above.values(), default=1))
     if len(row) < width or text.count('"') % 2 or (is_open and len(row[-1].strip()) < shortest):
         return replace(head, last_line=LastLine.CUT)
     rows = csv_rows(document, [text], head.delimiter, before)
