@@ -88,7 +88,7 @@ class Namer:
         self._lexicon, self._view = lexicon, view
         self._subjects = cache(self._of_subject)
         self._roles: dict[str | None, str] = {}
-        self._label = cache(self._learnt)
+        self._label, self._declared = cache(self._learnt), cache(self._each_learnt)
         self._ranges = cache(partial(ranges.ways, view=view))
 
     def known(self, written: Sequence[Written], *, is_past: bool) -> list[Known]:
@@ -130,7 +130,7 @@ class Namer:
         figure = it.figure.measured_from or it.figure
         level = next((other for other in record if other.figure is figure), it)
         known.subjects = dict(self._subjects(it.subject, it.fact.topic.partition("/")[2]))
-        known.names, known.loosely = _declared(figure.names), _declared(figure.loosely)
+        known.names, known.loosely = self._declared(figure.names), self._declared(figure.loosely)
         if not (figure.names or figure.loosely):
             self._name_by_label(known, it.item.called or level.fact.label)
         if figure is not it.figure:
@@ -153,6 +153,9 @@ class Namer:
             name |= {"plan"}
         known.words |= {"plan"} if known.written.subject.title else NOTHING
         known.names, known.loosely = ((name,), ()) if words - HINTS else ((), (name,))
+
+    def _each_learnt(self, names: str) -> tuple[Words, ...]:
+        return tuple(self._label(name.strip())[0] for name in names.split(",") if name.strip())
 
     def _learnt(self, label: str) -> tuple[Words, dict[str, Words]]:
         tokens = self._lexicon.read(label)
@@ -233,9 +236,3 @@ class Namer:
                     known.subjects.setdefault("timeframe", minutes)
             elif isinstance(value, datetime):  # "since 18:00" is the session itself
                 known.present |= {f"{at}-" for at in ranges.clocks(value, self._view)}
-
-
-@cache
-def _declared(names: str) -> tuple[Words, ...]:
-    read = (words_of(Lexicon().read(name)) for name in names.split(",") if name)
-    return tuple(words - SIGNS for words in read)
