@@ -1,6 +1,6 @@
 """What a figure rests on. One that is worked out from several is no better than the worst."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, get_args
 
 Verdict = Literal["failing", "refused", "silent", "stale", "fresh", "blank"]  # the worst first
@@ -27,6 +27,14 @@ class Basis(NamedTuple):
     def can_inform(self, other: "Basis") -> bool:
         """Nothing simulated enters a real figure."""
         return other.simulated or not self.simulated
+
+    def dated(self, at: datetime | None, most_behind: timedelta) -> "Basis":
+        """Of a part that its source updates on its own schedule, so the rest does not renew it."""
+        if at is None or at >= self.as_of:
+            return self
+        if self.condition == "fresh" and self.as_of - at > most_behind:
+            return self._replace(as_of=at, condition="stale")
+        return self._replace(as_of=at)
 
 
 def combined(*inputs: Basis | None) -> Basis | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.chart import SYMBOL, Chart
@@ -39,6 +40,8 @@ class Gex(State, frozen=True, kw_only=True):
     spot_at: Time | None = None  # where that is not the update's `as_of`, as with delayed quotes
     spot_undated: bool | None = None  # its moment is not known
 
+
+STALE_AFTER = timedelta(minutes=30)
 
 _LEVEL = Trait.LEVEL | Trait.RUNNING
 
@@ -116,11 +119,12 @@ def _write(entry: Entry[Gex], out: Writer) -> Iterator[Line]:
         yield from head(f"{title} A chart of this symbol is open too.", entry)
     else:
         yield from head(f"{title} This is not the chart's symbol.", entry)
-    if gex.spot_at and gex.spot is not None and gex.spot_at < entry.basis.as_of:
-        out = out.of(replace(entry, basis=entry.basis._replace(as_of=gex.spot_at)))
-        if (entry.basis.as_of - gex.spot_at).total_seconds() > MOST_APART_S:
-            when = out.time_and_distance(gex.spot_at)
-            yield f"But spot is from {when}, and the figures below rest on it."
+    basis = spot_basis(entry)
+    out = out.of(replace(entry, basis=basis))
+    if (entry.basis.as_of - basis.as_of).total_seconds() > MOST_APART_S:
+        line = f"But spot is from {out.time_and_distance(basis.as_of)}"
+        line += ", and the figures below rest on it."
+        yield line if basis.condition == entry.basis.condition else f"{line} They are STALE."
     yield from _levels(entry, out)
     yield f"- Total GEX: {_with_unit(out.show(TOTAL_GEX, gex.total_gex), 'per 1% move')}"
     if out.is_brief:
@@ -172,6 +176,12 @@ def _levels(entry: Entry[Gex], out: Writer) -> Iterator[str]:
         yield f"- These levels are in {plain(gex.symbol)} points; they are not futures prices."
 
 
+def spot_basis(entry: Entry[Gex]) -> Basis:
+    """A download before the open is new, but its spot is the last close."""
+    gex = entry.state
+    return entry.basis.dated(None if gex.spot is None else gex.spot_at, STALE_AFTER)
+
+
 def future_of(entry: Entry[Gex], out: Writer) -> FuturePrice | None:
     gex = entry.state
     if gex.future_price:
@@ -196,7 +206,7 @@ MODULE = Module(
     "gex",
     "Gamma Exposure",
     Gex,
-    30 * 60,
+    STALE_AFTER.total_seconds(),
     section=each_key(_write),
     through_day=(*LEVELS, TOTAL_GEX),
     feed=FeedRules(

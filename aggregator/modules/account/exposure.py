@@ -144,8 +144,7 @@ def stated_basis(entry: Entry[Account]) -> Basis | None:
     """Of the source's own P&L, which polling the rest of the account does not renew."""
     if (at := entry.state.pnl_as_of) is None:
         return None
-    at = min(at, entry.basis.as_of)
-    return Basis(at, "stale" if entry.basis.as_of - at > MOST_BEHIND else "fresh")
+    return Basis(entry.basis.as_of).dated(at, MOST_BEHIND)
 
 
 def _trigger(order: Order) -> float | None:
