@@ -71,4 +71,6 @@ def _reason(figure: Figure) -> str:
         reason += f" ({figure.direction})"
     if figure.condition != "fresh":
         reason += f"; {figure.condition}"
+    if figure.is_simulated:
+        reason += "; simulated"
     return f"{reason}; past" if figure.is_past else reason

@@ -181,7 +181,7 @@ class Responder:
         shown = [topic for topic in store.topics() if not topic.group.module.table_of]
         for topic in shown:
             if topic.update is not None:
-                data, holder = topic.data(now), topic.held()[1]
+                data, (held, holder) = topic.data(now), topic.held()
                 topics[topic.name] = TopicStatus(
                     as_of=data.as_of,
                     age_s=data.age_s,
@@ -192,6 +192,7 @@ class Responder:
                     heard_s=round(now.steady - holder.heard, 3),
                     updates=topic.updates,
                     shared=data.shared,
+                    simulated=held.state.simulated,
                 )
         times = sorted(self._times_ms)
         middle, high = len(times) // 2, len(times) * 99 // 100

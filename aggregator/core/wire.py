@@ -174,6 +174,7 @@ class TopicStatus(Struct, frozen=True):
     heard_s: float
     updates: int
     shared: bool = False
+    simulated: bool = False
 
 
 class RequestTimes(Struct, frozen=True):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from aggregator.figures.claims import Claim
 from aggregator.figures.known import KINDS, ONE_MARKET, Known
-from aggregator.modules.basis import Verdict, badness
+from aggregator.modules.basis import Basis
 from aggregator.modules.facts import Fact
 from aggregator.modules.figure import Trait
 
@@ -27,14 +27,14 @@ class Term(NamedTuple):
     sign: int
     kind: str
     fact: Fact
-    condition: Verdict
+    bases: frozenset[Basis]  # of every fact in it
     operation: Operation | None = None
     parts: tuple["Term", ...] = ()
 
     @classmethod
     def of(cls, it: Known) -> "Term":
         kind = it.kind or "price"  # a plan's level, or an average
-        return cls(it.rounded, it.sign, kind, it.written.fact, it.written.basis.condition)
+        return cls(it.rounded, it.sign, kind, it.written.fact, frozenset([it.written.basis]))
 
 
 class Arithmetic:
@@ -103,5 +103,5 @@ def _sums(one: Term, other: Term) -> Iterator[Term]:
 def _result(value: float, kind: str, operation: Operation, *parts: Term) -> Term:
     names = (f"({it.fact.label})" if it.parts else it.fact.label for it in parts)
     fact = Fact("", f" {_SYMBOLS[operation]} ".join(names)[:200], value := round(value, 8))
-    condition = min((it.condition for it in parts), key=badness)
-    return Term(abs(value), -1 if value < 0 else 1, kind, fact, condition, operation, parts)
+    bases = frozenset().union(*(it.bases for it in parts))
+    return Term(abs(value), -1 if value < 0 else 1, kind, fact, bases, operation, parts)

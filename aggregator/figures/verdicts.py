@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal
@@ -15,6 +14,7 @@ from aggregator.figures.known import Known
 from aggregator.figures.meanings import Facts, Meaning, is_at_its_place
 from aggregator.figures.naming import Name
 from aggregator.modules.basis import Verdict as Condition
+from aggregator.modules.basis import combined
 from aggregator.modules.facts import Fact
 from aggregator.modules.figure import Trait
 
@@ -43,6 +43,7 @@ class Figure(Struct, frozen=True):
     terms: tuple[Fact, ...] = ()  # those two
     path: tuple[str | int, ...] = ()  # in a drawing's JSON, as in ("levels", 0, "price")
     direction: Direction | None = None  # what the fact's sign means, for a distance or a position
+    is_simulated: bool = False  # the fact is made up, replayed or a practice account's
 
 
 class Judge:
@@ -64,7 +65,6 @@ class Judge:
             near = [Term.of(it) for row in group for it in quoted[id(row[0])]] + near[:MAX_NEAR]
             for claim, meaning, agreed, holders in group:
                 number, result = claim.number, None
-                figure = partial(Figure, number.start, number.end, path=claim.path)
                 is_in_text = not holders and any(it.size in self._in_text for it in number.readings)
                 is_opposite = (number.size, -number.sign) in self._signed  # so not a sum by chance
                 is_plain = agreed or holders or is_opposite or number.size in self._moved
@@ -80,12 +80,12 @@ class Judge:
                 elif holders:
                     yield _about(claim, "unlabelled", holders[0])
                 elif result:
-                    figure = partial(figure, condition=result.condition, operation=result.operation)
-                    yield figure("unlabelled", terms=tuple(it.fact for it in result.parts))
+                    yield _worked_out(claim, result)
                     arithmetic.add(result)
                     near.insert(0, result)
                 elif not number.is_bare and (is_in_text or not _is_a_proposal(claim)):
-                    yield figure("unlabelled" if is_in_text else "absent")
+                    verdict: Verdict = "unlabelled" if is_in_text else "absent"
+                    yield Figure(number.start, number.end, verdict, path=claim.path)
 
     def _confirming(self, claim: Claim, meaning: Meaning) -> Known | None:
         """The fact that makes it green or amber. Of several, the least fresh."""
@@ -249,5 +249,16 @@ def _about(claim: Claim, verdict: Verdict, known: Known) -> Figure:
     number, it, direction = claim.number, known.written, None
     if known.sign and (known.level or known.has(Trait.SIGNED_SIZE)):
         direction = _DIRECTIONS[0 if known.level else 1][known.sign < 0]
-    figure = partial(Figure, number.start, number.end, path=claim.path, direction=direction)
-    return figure(verdict, it.fact, known.text, it.basis.condition, known.is_past)
+    return Figure(
+        number.start, number.end, verdict, it.fact, known.text, it.basis.condition, known.is_past,
+        path=claim.path, direction=direction, is_simulated=it.basis.simulated,
+    )  # fmt: skip
+
+
+def _worked_out(claim: Claim, result: Term) -> Figure:
+    basis, terms = combined(*result.bases), tuple(it.fact for it in result.parts)
+    assert basis is not None
+    return Figure(
+        claim.number.start, claim.number.end, "unlabelled", condition=basis.condition,
+        operation=result.operation, terms=terms, path=claim.path, is_simulated=basis.simulated,
+    )  # fmt: skip

@@ -74,6 +74,17 @@ def test_a_drawing_gets_the_verdicts_of_text(page, engine):
     )
 
 
+def test_simulated_data_is_called_so_in_the_strip_and_in_its_marks(page, engine, publish):
+    publish(Chart(symbol="ES", last_price=5331.25, simulated=True))
+    chips = page.locator("#strip li")
+    expect(chips.filter(has_text="simulated")).to_have_text("Chart fresh (simulated)")
+    engine.steps = ["ES is at 5,331.25. SPX's call wall is 5,400."]
+    ask(page)
+    marks = finished(page).locator(".matched")
+    explained(marks.first).to_contain_text("simulated")
+    explained(marks.last).not_to_contain_text("simulated")
+
+
 def test_a_failing_source_turns_only_its_own_topic_amber(page, engine, served):
     with served.publisher() as bus:
         bus.publish(Account(name="SIM", day_pnl=-412.5))

@@ -167,6 +167,24 @@ def test_pnl_that_stopped_coming_is_not_renewed_by_the_rest_of_its_account():
     assert (values(priced)["open_pnl"], values(priced)["floor_room"]) == (5000, 2000)
 
 
+@pytest.mark.parametrize(("minutes", "verdict"), [(15, "confirmed"), (31, "old"), (3840, "old")])
+def test_a_new_download_does_not_renew_its_old_spot(minutes, verdict):
+    gex = Gex(symbol="SPX", spot=5030, call_wall=5100, spot_at=START - minutes * MINUTE)
+    snapshot = render([gex], START)
+    assert verdicts("SPX is at 5,030. The call wall is 5,100.", snapshot) == [verdict] * 2
+    assert ("rest on it. They are STALE." in snapshot.markdown) == (verdict == "old")
+
+
+@pytest.mark.parametrize("is_simulated", [False, True])
+def test_the_check_says_what_rests_on_simulated_data(is_simulated):
+    chart = structs.replace(CHART, simulated=is_simulated)
+    snapshot = render([chart, Gex(symbol="SPX", spot=5030, call_wall=5100)], START)
+    answer = "ES is at 5,050. SPX's call wall is 5,100. That is 50 points."
+    last, wall, gap = check_figures(answer, snapshot)
+    assert (last.verdict, wall.verdict, gap.operation) == ("confirmed", "confirmed", "difference")
+    assert [it.is_simulated for it in (last, wall, gap)] == [is_simulated, False, is_simulated]
+
+
 def test_all_of_an_ended_sessions_figures_are_old():
     chart = Chart(
         symbol="ES", last_price=5050, vwap=5020.5, session_start=START - timedelta(days=3),
@@ -215,3 +233,16 @@ def test_another_packages_figure_gets_what_a_built_in_one_gets():
         "confirmed",
         "contradicted",
     ]
+
+
+@pytest.mark.parametrize("name", ["Fair value", "The anchor", "Pin 2", "The weekly VWAP"])
+def test_another_packages_names_need_not_be_in_the_vocabulary(name):
+    fair = Figure("fair", "FV", "price", names="fair value, anchor, pin 2, weekly VWAP")
+
+    def write(state, out):
+        yield f"- FV: {out.about(symbol=state.symbol).show(fair, state.pivot)}"
+
+    states = [CHART, Pivots(symbol="ESH6", pivot=5012)]
+    snapshot = render(states, START, modules=[Module("fv", "FV", Pivots, 60, write=write)])
+    assert verdicts(f"{name} is 5,012.00.", snapshot) == ["confirmed"]
+    assert verdicts(f"{name} is 5,050.00.", snapshot) == ["contradicted"]

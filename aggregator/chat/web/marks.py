@@ -67,6 +67,7 @@ def mark(figure: Figure) -> dict[str, Any]:
         "operation": figure.operation,
         "condition": figure.condition,
         "past": figure.is_past,
+        "simulated": figure.is_simulated,
     }
 
 

@@ -34,6 +34,7 @@ class Strip:
                 if it.verdict not in ("fresh", "blank")
                 and (name := await self._name(topic, status))
             ]
+            held = [status.topics[topic] for topic in own if topic in status.topics]
             modules.append(
                 {
                     "name": module,
@@ -41,6 +42,7 @@ class Strip:
                     "state": worst(own.values()),
                     "reason": next(filter(None, reasons), None),
                     "troubled": troubled,
+                    "simulated": bool(held) and all(it.simulated for it in held),
                 }
             )
         begun = sum(it.holds for it in status.attention)

@@ -52,8 +52,12 @@ export function drawingNotes(drawing, marks, language) {
 }
 
 function explanation({ dataset }) {
-  const { verdict, names, value, direction, operation, condition, past } = JSON.parse(dataset.found);
-  const doubts = [past && t("pastFigure"), condition && condition !== "fresh" && t(condition)].filter(Boolean);
+  const { verdict, names, value, direction, operation, condition, past, simulated } = JSON.parse(dataset.found);
+  const doubts = [
+    past && t("pastFigure"),
+    condition && condition !== "fresh" && t(condition),
+    simulated && t("simulatedShort"),
+  ].filter(Boolean);
   const fact = names.join(OPERATORS[operation]) + (value ? `: ${value}` : "");
   return [
     html("small", {}, t(operation ? "workedOut" : verdict === "contradicted" ? "rightValue" : verdict)),

@@ -23,8 +23,14 @@ function named(troubled, worst) {
   return [names, troubled.length > MAX_NAMED && ` +${troubled.length - MAX_NAMED}`];
 }
 
-const chip = (name, state, title, troubled = []) =>
-  html("li", { class: state, title }, html("bdi", {}, name), " ", html("b", {}, t(state)), named(troubled, state));
+const chip = (name, state, title, ...more) =>
+  html("li", { class: state, title }, html("bdi", {}, name), " ", html("b", {}, t(state)), more);
+
+function moduleChip({ heading, state, reason, troubled, simulated }) {
+  const hasBanner = !($("simulated").hidden && $("replay").hidden); // which says it of them all
+  const isSaid = simulated && !hasBanner;
+  return chip(moduleName(heading), state, reason, isSaid && ` (${t("simulatedShort")})`, named(troubled, state));
+}
 
 const TITLE = document.title;
 
@@ -43,10 +49,7 @@ export async function refreshStrip() {
     ({ error, modules }) =>
       error
         ? [chip(t("aggregator"), "unreachable", error), html("li", { class: "hint" }, t("startIt"))]
-        : [
-            chip(t("aggregator"), "reachable"),
-            ...modules.map((m) => chip(moduleName(m.heading), m.state, m.reason, m.troubled)),
-          ],
+        : [chip(t("aggregator"), "reachable"), ...modules.map(moduleChip)],
     (error) => [html("li", { class: "unreachable" }, error.message)],
   );
   const described = (nodes) => nodes.map((node) => node.textContent + node.title).join("");
