@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -11,8 +11,9 @@ from msgspec import Struct
 
 from aggregator import text
 from aggregator.errors import BadArgument, Rejected
-from aggregator.markets.hours import DAY, Span, trading_day
+from aggregator.markets.hours import Span, latest_trading_day, trading_day
 from aggregator.markets.moments import day_begins
+from aggregator.markets.venues import CME
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.facts import Written
 from aggregator.modules.figure import Figure, Trait
@@ -73,9 +74,9 @@ def _find(
 ) -> Series:
     journal, asked = desk.journal(), desk.range(start, end)
     last = min(asked.end or desk.now, desk.now)
-    first = asked.start or day_begins(trading_day(last))
-    if first > desk.now or (first >= last and not asked.start):  # a weekend or a holiday
-        first = last - DAY
+    first = asked.start or day_begins(latest_trading_day(last - timedelta.resolution))
+    if first == day_begins(day := trading_day(first)):
+        first = CME.session(day)[0]  # with any holiday's short session that is booked to it
     parts = journal.recorded(first, last)
     if not parts:
         journal.desk_at(first)  # which says why

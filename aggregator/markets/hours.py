@@ -51,6 +51,14 @@ def trading_day(at: datetime, counts: Callable[[date], bool] = is_trade_date) ->
     return day
 
 
+def latest_trading_day(at: datetime) -> date:
+    """What a trader calls today: the last one whose trading has begun. On Saturday, Friday."""
+    day = next_cme_open(at).date()
+    while not (span := cme_hours(day)):
+        day -= DAY
+    return trading_day(span[0])
+
+
 def trading_day_ends(at: datetime) -> datetime:
     """When `trading_day` next changes."""
     return datetime.combine(trading_day(at), CME_OPEN, CHICAGO)

@@ -91,11 +91,11 @@ def moment(text: str, zone: tzinfo | None, now: datetime, day: date | None = Non
 
 def trading_days(text: str, zone: tzinfo, now: datetime) -> tuple[date, date] | None:
     """The first and last day of a day or week, such as "Friday". None if the text is neither."""
-    words, today = _words(text), hours.trading_day(now)
-    if words == "today":
-        return today, today
-    if words == "yesterday":
-        before = today - DAY
+    words, today = _words(text), hours.latest_trading_day(now)
+    if words == "today":  # whatever trades while the exchange is shut is booked to the next one
+        return today, hours.trading_day(now)
+    if words == "yesterday":  # on Saturday, that is Friday too
+        before = max(today, now.astimezone(NEW_YORK).date()) - DAY
         while not hours.is_trade_date(before):
             before -= DAY
         return before, before
@@ -205,7 +205,8 @@ def _point(text: str, zone: tzinfo, now: datetime, day: date | None = None) -> d
         return now
     if typed := re.fullmatch(_OPEN_OR_CLOSE, _words(text)):
         named = trading_days(typed["day"] or "", zone, now)
-        day = named[0] if named else day or now.astimezone(NEW_YORK).date()
+        latest = min(now.astimezone(NEW_YORK).date(), hours.latest_trading_day(now))
+        day = named[0] if named else day or latest
         if typed["which"] == "close":
             return hours.closes_at(day)
         return datetime.combine(day, hours.STOCKS_OPEN, NEW_YORK)

@@ -274,6 +274,15 @@ def test_a_holidays_short_session_is_in_the_next_one(desk):
         asked(desk, start="Monday")
 
 
+@pytest.mark.parametrize("options", [{"symbol": "ESH6"}, {"symbol": "AAPL", "exchange": "NASDAQ"}])
+def test_on_saturday_today_is_friday(desk, options):
+    friday = made_up(OPEN + 3 * DAY, OPEN + 3 * DAY + HOUR)
+    desk.at = OPEN + 4 * DAY
+    show(desk, counted(friday, **options))
+    for start in ("today", "today rth", "yesterday", "open"):
+        agrees(asked(desk, start=start), expected(friday))
+
+
 def test_a_stock_has_no_london_and_a_coin_has_days_of_utc(desk):
     stock = made_up(OPEN - 5.5 * HOUR, NOW, price=200.01)
     coin = [it._replace(size=it.size / 1000) for it in made_up(NOW - 50 * HOUR, NOW)]

@@ -14,6 +14,7 @@ from aggregator import Rejected, feeds
 from aggregator.demo import market
 from aggregator.demo.strikes import strikes
 from aggregator.errors import BadArgument
+from aggregator.markets.hours import trading_day
 from aggregator.modules import Chart, Gex
 from aggregator.modules.strikes.table import StrikeGamma
 from tests.feeds.files import document, read
@@ -236,6 +237,13 @@ def test_an_expiry_that_lacks_a_side_is_unknown_though_the_total_is_known(rig):
     assert "could turn its sign. Puts are missing in the 2026-03-02 expiry" in result.markdown
 
 
+def test_on_saturday_todays_expiry_is_fridays(rig):
+    hold(rig, chain())
+    rig.sleep(5 * 86_400)
+    text = rig.lookup("strikes", expiry="today").markdown
+    assert f"the {FRIDAY} expiry alone" in text and "EXPIRED" in text
+
+
 def test_an_expiry_that_has_passed_is_not_live(rig):
     hold(rig, chain())
     rig.sleep(6.5 * 3600)
@@ -310,7 +318,7 @@ def test_the_demos_table_has_its_total_and_is_simulated(desk):
     now = datetime.now(UTC) - timedelta(seconds=1)
     table = strikes(market.gex(now), now)
     desk.publish(table, market.gex(now), as_of=now)
-    result = desk.lookup("strikes", symbol="ES", expiry="today")
+    result = desk.lookup("strikes", symbol="ES", expiry=str(trading_day(now)))
     assert {"implied_move", "future/call_wall"} <= values(result).keys()
     assert all(it.basis.simulated for it in result.written())
     assert sum(it.gamma.total_gex for it in table.expiries) == market.gex(now).total_gex

@@ -1,13 +1,16 @@
 """Named ranges on evenings, weekends and holidays, when the trading day is not the calendar's."""
 
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
+from msgspec.json import decode
 
+from aggregator.core.figure_lookup import Series
 from aggregator.markets.hours import trading_day
-from tests.lookups.trading import FRIDAY, MONDAY, Trading, account, found_in, totals, trip
+from aggregator.modules import Position
+from tests.lookups.trading import FRIDAY, MONDAY, Trading, account, at, found_in, totals, trip
 
-THURSDAY, SUNDAY = date(2026, 3, 5), date(2026, 3, 8)
+THURSDAY, SATURDAY, SUNDAY = date(2026, 3, 5), date(2026, 3, 7), date(2026, 3, 8)
 NEW_YEARS_EVE = date(2026, 12, 31)  # a Thursday
 JUNETEENTH = date(2026, 6, 19)  # a Friday with a short session
 LABOR_DAY = date(2026, 9, 7)
@@ -113,7 +116,7 @@ def test_an_evening_points_to_the_rest_of_its_date(trading):
 @pytest.mark.parametrize(
     ("traded", "clock", "asked", "booked"),
     [
-        (THURSDAY, "19:00", FRIDAY, "Thu 2026-03-05"),
+        (date(2026, 3, 11), "19:00", date(2026, 3, 12), "Wed 2026-03-11"),
         (LABOR_DAY, "10:00", date(2026, 9, 8), "Tue 2026-09-08"),
     ],
 )
@@ -124,10 +127,50 @@ def test_yesterday_points_to_the_date_before(trading, traded, clock, asked, book
     assert f"though closed on {traded}: 1 of trading day {booked}." in text
 
 
-def test_friday_evening_points_to_friday(trading):
+@pytest.mark.parametrize(
+    ("clock", "asked", "today", "yesterday"),
+    [
+        ("17:30", FRIDAY, FRIDAY, THURSDAY),
+        ("19:00", FRIDAY, FRIDAY, THURSDAY),
+        ("12:00", SATURDAY, FRIDAY, FRIDAY),
+        ("17:59", SUNDAY, FRIDAY, FRIDAY),
+        ("18:01", SUNDAY, MONDAY, FRIDAY),
+        ("12:00", date(2027, 1, 1), NEW_YEARS_EVE, NEW_YEARS_EVE),
+    ],
+)
+def test_today_is_the_last_trading_day_that_has_begun(tmp_path, clock, asked, today, yesterday):
+    with Trading(tmp_path / "journal", "08:00", yesterday) as trading:
+        trade(trading, 10, yesterday, 100)
+        trading.skip_to(clock, asked)
+        trading.wait(2)
+        for start in ("", "today"):
+            found = found_in(trading.trades(start=start))
+            assert (found.first, found.last) == (today, today)
+            series = trading.lookup("figure", topic="account", id="day_pnl", start=start)
+            begins = at("18:00", today - timedelta(days=1))
+            assert decode(series.data, type=Series).start == begins
+        assert totals(trading.trades(start="yesterday")) == {(yesterday, "APEX-1"): (100, 1)}
+
+
+def test_saturday_has_fridays_open_and_what_is_still_held(trading):
     trade(trading, 10, FRIDAY, 100)
-    trading.skip_to("19:00", FRIDAY)
-    assert "1 of trading day Fri 2026-03-06" in trading.trades(start="today").markdown
+    trading.skip_to("12:00", SATURDAY)
+    held = (Position(symbol="ESH6", quantity=2, avg_price=5000),)
+    trading.show(account(trading_day=MONDAY, positions=held))
+    result = trading.trades()
+    assert totals(result) == {(FRIDAY, "APEX-1"): (100, 1)}
+    assert [it.quantity for it in found_in(result).positions] == [2]
+    assert found_in(trading.trades(start="open")).start == at("09:30", FRIDAY)
+    trading.show(account(trading_day=MONDAY, positions=None))
+    assert "Open positions are unknown for APEX-1." in trading.trades().markdown
+
+
+@pytest.mark.parametrize("start", ["", "today"])
+def test_today_takes_in_a_trade_of_the_weekend(trading, start):
+    trade(trading, 10, FRIDAY, 100)
+    trade(trading, 12, SATURDAY, -30)
+    found = totals(trading.trades(start=start))
+    assert found == {(FRIDAY, "APEX-1"): (100, 1), (MONDAY, "APEX-1"): (-30, 1)}
 
 
 def test_a_morning_points_to_no_other_day(trading):

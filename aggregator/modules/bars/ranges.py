@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time
 
 from aggregator.errors import BadArgument
 from aggregator.markets import moments
-from aggregator.markets.hours import DAY, Span
+from aggregator.markets.hours import DAY, Span, latest_trading_day
 from aggregator.markets.prices import product_of
 from aggregator.markets.venues import STOCKS, Market, futures_market, markets_of
 from aggregator.modules.bars.held import Part, table_of
@@ -131,7 +131,11 @@ class ChartHours:
             day = (
                 self.market.trade_date(self.desk.now) if self.market else self.day_of(self.desk.now)
             )
-            day = day if day_words == "today" else self._day_before(day)
+            if day_words == "yesterday" or not self.session(day):
+                day = self._day_before(day)
+        elif day_words == "today":  # some futures, and the demo, trade on weekends too
+            day = latest_trading_day(self.desk.now)
+            day = max(day, self.current_day()) if self.table else day
         else:
             days = moments.trading_days(day_words, self.desk.zone, self.desk.now)
             if days is None or days[0] != days[1]:

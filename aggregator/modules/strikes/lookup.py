@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from aggregator.errors import BadArgument, Rejected
 from aggregator.markets.contracts import FUTURES_OF, underlying
-from aggregator.markets.hours import trading_day
+from aggregator.markets.hours import latest_trading_day, trading_day
 from aggregator.markets.venues import root
 from aggregator.modules import gex as section
 from aggregator.modules.basis import Basis, badness
@@ -71,7 +71,7 @@ class Found(Struct, frozen=True):
     others: list[str]  # the other gamma topics that the symbol fits
     future: FuturePrice | None
     day: date | None  # None for all expiries
-    today: date
+    today: date  # the trading day, which on a weekend is the next
     has_table: bool = False
     table_as_of: datetime | None = None  # where that is before the topic's
     spot: float | None = None
@@ -86,7 +86,7 @@ def _find(desk: Desk, symbol: str = "", expiry: str = "") -> Found:
     gex, today, table = entry.state, trading_day(desk.now), desk.table(Strikes, entry)
     if table and table.symbol != gex.symbol:
         table = None
-    day = _day(expiry, today, table)
+    day = _day(expiry, latest_trading_day(desk.now), table)
     lags = table.as_of if table and table.as_of < entry.basis.as_of else None
     basis = entry.basis._replace(as_of=min(filter(None, (entry.basis.as_of, gex.spot_at, lags))))
     lag_s = (entry.basis.as_of - lags).total_seconds() if lags else 0

@@ -16,12 +16,12 @@ from aggregator.modules.writer import Entry
 _LAG = timedelta(seconds=WITHIN_S)
 
 
-def families(accounts: Sequence[Traded], day: date, today: date) -> Iterator[list[Traded]]:
+def families(accounts: Sequence[Traded], day: date, is_today: bool) -> Iterator[list[Traded]]:
     """Those that copied each other on a day, the first to fill first. Any other is alone."""
     entries = {}
     for its in accounts:
         if day in its.days:
-            held = its.positions() if day == today else None
+            held = its.positions() if is_today else None
             state = Account(trades=tuple(its.days[day].counted()), positions=held)
             basis = its.basis(day)._replace(condition="fresh")  # only the past is compared
             entries[Entry(its.topic, its.key, state, basis, is_shared=its.is_shared)] = its

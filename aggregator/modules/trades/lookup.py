@@ -5,7 +5,7 @@ from datetime import date
 from msgspec import structs
 
 from aggregator.errors import Rejected
-from aggregator.markets.hours import DAY, is_trade_date, trading_day
+from aggregator.markets.hours import DAY, is_trade_date
 from aggregator.modules.account.exposure import point_value_of
 from aggregator.modules.account.state import Account, Position
 from aggregator.modules.lookup import Desk, Lookup, Source
@@ -101,13 +101,14 @@ def _trades(
     desk: Desk, within: Asked, places: dict[Traded, int], only: Traded | None
 ) -> tuple[list[Trade], bool]:
     """Of the latest days, with the open positions, and whether earlier days were left out."""
-    today, trades = trading_day(desk.now), list[Trade]()
+    trades: list[Trade] = []
     for day in reversed(within.days()):
-        if day != today and not any(day in its.days for its in ([only] if only else places)):
+        is_today = within.holds_positions(day)
+        if not is_today and not any(day in its.days for its in ([only] if only else places)):
             continue
         if len(trades) > MAX_DETAILED and sum(1 + len(it.copies) for it in trades) > MAX_TRADES:
             return trades, True
-        for family in families(list(places), day, today):
+        for family in families(list(places), day, is_today):
             if only:
                 family.sort(key=lambda its: its is not only)
             if not only or family[0] is only:
@@ -140,7 +141,7 @@ def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> li
                     **structs.asdict(trip),
                 )
                 found.append(trade)
-    if its.entry and day == trading_day(within.now):
+    if its.entry and within.holds_positions(day):
         for held in its.positions() or ():
             began = held.opened_at or within.now
             if held.quantity and began <= (within.end or within.now):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date, datetime
 from itertools import takewhile
 
-from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
+from aggregator.markets.hours import DAY, cme_hours, is_trade_date
 from aggregator.modules.account.state import Account
 from aggregator.modules.lookup import Desk
 from aggregator.modules.section import first_names
@@ -62,7 +62,6 @@ def _why_no_record(desk: Desk, shown: list[Traded], within: Asked) -> Iterator[s
 def on_the_accounts(
     desk: Desk, shown: list[Traded], everyone: list[Traded], within: Asked, recorded: set[date]
 ) -> Iterator[str]:
-    today = trading_day(desk.now)
     holidays = takewhile(lambda day: not is_trade_date(day), reversed(within.days()))
     if any(cme_hours(day) and day not in recorded for day in holidays):
         after = within.next_day()
@@ -70,7 +69,7 @@ def on_the_accounts(
     if not recorded:
         yield from _why_no_record(desk, shown or everyone, within)
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
-    if within.last >= today:
+    if within.holds_positions(within.last):
         yield from _closed_since(records, within.now)
         followed = [it for it in shown if it.entry or it.is_failing]
         if unknown := [it.label for it in followed if it.positions() is None]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from aggregator.errors import BadArgument
-from aggregator.markets.hours import CHICAGO, DAY, is_trade_date, trading_day
+from aggregator.markets.hours import CHICAGO, DAY, is_trade_date, latest_trading_day, trading_day
 from aggregator.markets.moments import day_begins
 from aggregator.modules.account.exposure import total
 from aggregator.modules.account.state import RoundTrip
@@ -32,6 +32,10 @@ class Asked(NamedTuple):
     def next_day(self) -> date:
         """The first trading day after it."""
         return trading_day(day_begins(self.last + DAY))
+
+    def holds_positions(self, day: date) -> bool:
+        """Those that are open now are listed under its last day, if it reaches today."""
+        return day == self.last >= latest_trading_day(self.now)
 
     def cuts(self, day: date) -> bool:
         return bool((self.start and day == self.first) or (self.end and day == self.last))
@@ -59,7 +63,7 @@ class Asked(NamedTuple):
 
 def asked(desk: Desk, start: str, end: str) -> Asked:
     begins, ends = desk.range(start, end)
-    today = last = trading_day(desk.now)
+    today = last = latest_trading_day(desk.now)
     until = ends or desk.now
     if ends and (after := _day_beginning(ends)):
         last, ends = min(after - DAY, today), None

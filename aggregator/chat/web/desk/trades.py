@@ -35,8 +35,6 @@ def trades_mark(reading: Reading) -> object:
 
 async def trades_of(reading: Reading, lookups: Lookups, day: date, account: str = "") -> Answer:
     arguments = {"start": str(day), "end": str(day), "account": account}
-    if day == trading_day(reading.now):  # on a weekend, its start is still to come
-        arguments = {"account": account}
     mark = trades_mark(reading) if day >= trading_day(reading.now) else None
     return await lookups.get("trades", TradesFound, arguments, mark=mark)
 
