@@ -22,7 +22,6 @@ class LookupRunner:
         self, core: Core, zone: tzinfo, snapshot: Callable[[list[str] | None], bytes]
     ) -> None:
         self._composer, self._zone, self._snapshot = core.composer, zone, snapshot
-        self._store = core.store
         self._lookups = lookups_of(core.store.modules)
         self._thread = ThreadPoolExecutor(1, "aggregator-lookups")
         self._waiting: set[Future[LookupResult]] = set()
@@ -35,8 +34,8 @@ class LookupRunner:
         if len(self._waiting) >= MAX_WAITING:
             raise Rejected(f"Too many lookups are waiting; the limit is {MAX_WAITING}.")
         until = min(request.until or now.at, now.at)
-        entries, failing = self._composer.frozen(now), self._store.failing()
-        desk = Desk(self._zone, now, until, entries, self._snapshot, history, failing)
+        entries, troubles = self._composer.frozen(now), self._composer.troubles(now)
+        desk = Desk(self._zone, now, until, entries, self._snapshot, history, troubles)
         answer = self._thread.submit(self._run, lambda: look_up(lookup, arguments, desk))
         self._waiting.add(answer)
         answer.add_done_callback(self._waiting.discard)

@@ -18,6 +18,7 @@ from aggregator.core.store import Report, Store
 from aggregator.core.topic import ModuleTopics, Topic
 from aggregator.core.updates import split_topic
 from aggregator.core.wire import AttentionItem, Detail, SnapshotData, TopicData
+from aggregator.modules.lookup import Trouble
 from aggregator.modules.writer import Entry, Line, Reading, UncutWriter, Writer
 
 Topics = dict[str, TopicData[Raw]]
@@ -148,6 +149,20 @@ class Composer:
             for group in self._store.groups.values()
             if group.topics
         }
+
+    def troubles(self, now: Clock) -> list[Trouble]:
+        found = [Trouble("", "refused", self.notice)] if self.notice else []
+        for it in self._store.topics():
+            effect = "" if it.update else " It has no data."
+            if it.problem:
+                words = notices.failing(it.problem, self._zone, now)
+                found.append(Trouble(it.name, "failing", words + effect))
+            elif it.rejection:
+                words = f"Its latest update was refused ({it.rejection})."
+                found.append(Trouble(it.name, "refused", words + effect))
+            elif it.loading(now):
+                found.append(Trouble(it.name, "stale", f"Still loading.{effect}"))
+        return found
 
     def _narrowed(self, only: Sequence[str]) -> Iterator[tuple[ModuleTopics, list[str] | None]]:
         """Each module to show, with the names of its chosen topics, or None for all of them."""

@@ -13,19 +13,21 @@ from aggregator.core import figure_lookup, snapshot_lookup
 from aggregator.core.snapshot import known_facts
 from aggregator.core.updates import UNREADABLE, encode
 from aggregator.core.wire import LookupData
-from aggregator.errors import AggregatorError, BadArgument
+from aggregator.errors import AggregatorError, BadArgument, Rejected
 from aggregator.markets.moments import other_meaning
 from aggregator.modules import headlines
 from aggregator.modules.bars import lookup as bars
 from aggregator.modules.facts import Written
 from aggregator.modules.lookup import Desk, Lookup
 from aggregator.modules.registry import Modules, Registry
+from aggregator.modules.section import MAX_KEYS_NAMED, first_names, joined
 from aggregator.modules.strikes import lookup as strikes
 from aggregator.modules.trades import lookup as trades
 from aggregator.modules.writer import FactWriter
 
 MAX_ARGUMENT_LENGTH = 200
 MAX_MARKDOWN_LENGTH = 12_000  # each lookup bounds itself; this is for a fault in one
+MAX_TROUBLES = 4
 SAME_MOMENT_S = 1.0
 
 
@@ -92,11 +94,15 @@ def checked_call(
 
 
 def look_up(lookup: Lookup[Any], arguments: dict[str, str], desk: Desk) -> LookupResult:
-    answer, at = lookup.find(desk, **arguments), desk.clock.at
+    try:
+        answer, at = lookup.find(desk, **arguments), desk.clock.at
+    except Rejected as error:
+        raise type(error)(" ".join([str(error), *_troubles(lookup, desk)])) from None
     lines, written = _write(lookup, answer, desk.zone, at)
     times = (arguments.get(name, "") for name in ("start", "end", "at"))
     doubts = dict.fromkeys(other_meaning(it, desk.zone, desk.now) for it in times)
-    markdown = "\n".join([*lines[:1], *filter(None, doubts), *lines[1:]])
+    troubles = _troubles(lookup, desk, said="\n".join(lines))
+    markdown = "\n".join([*lines[:1], *filter(None, doubts), *troubles, *lines[1:]])
     if len(markdown) > MAX_MARKDOWN_LENGTH:
         markdown = markdown[:MAX_MARKDOWN_LENGTH].rpartition("\n")[0]
         markdown += "\nThe rest is cut, as too long. Narrow the arguments."
@@ -110,6 +116,18 @@ def look_up(lookup: Lookup[Any], arguments: dict[str, str], desk: Desk) -> Looku
     zone = getattr(desk.zone, "key", None)
     facts, data = known_facts(written), Raw(encode(answer))
     return LookupResult(lookup.name, arguments, at, zone, markdown + "\n", facts, data)
+
+
+def _troubles(lookup: Lookup[Any], desk: Desk, said: str = "") -> list[str]:
+    """Or what the other sources give would pass for all that there is."""
+    alike: dict[str, list[str]] = {}
+    for topic, _, words in desk.troubles_of(lookup):
+        if words not in said:
+            alike.setdefault(words, []).append(text.plain(topic, 140))
+    lines = [joined(": ", first_names(its, MAX_KEYS_NAMED), words) for words, its in alike.items()]
+    if len(lines) > MAX_TROUBLES:
+        lines[MAX_TROUBLES:] = ["More sources have trouble. The snapshot names them."]
+    return lines
 
 
 def _write(

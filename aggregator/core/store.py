@@ -53,9 +53,6 @@ class Store:
         for group in self.groups.values():
             yield from group.topics.values()
 
-    def failing(self) -> frozenset[str]:
-        return frozenset(topic.name for topic in self.topics() if topic.problem)
-
     def apply(self, messages: Sequence[Sequence[bytes]], now: Clock) -> None:
         """Takes a batch of messages, each a list of frames. Bad ones are reported, not raised."""
         latest = now.at + AHEAD

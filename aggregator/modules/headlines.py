@@ -94,4 +94,5 @@ LOOKUP = Lookup(
     _find,
     Found,
     _write,
+    reads=("news",),
 )

@@ -13,7 +13,7 @@ from msgspec import Struct
 from aggregator.clock import Clock
 from aggregator.errors import Rejected
 from aggregator.markets import moments
-from aggregator.modules.basis import Basis
+from aggregator.modules.basis import Basis, Verdict
 from aggregator.modules.writer import Entry, S, Writer
 
 A = TypeVar("A")
@@ -33,6 +33,7 @@ class Lookup(Generic[A]):
     find: Callable[..., A]  # of a `Desk` and the arguments given. It may raise `BadArgument`
     answer_type: type[A]
     write: Callable[[A, Writer], Iterable[str]]  # from the answer alone, since readers call it too
+    reads: Sequence[str] = ()  # modules, whose troubles are told with its result or its error
 
     def schema(self) -> dict[str, Any]:
         """Of its arguments, as a tool."""
@@ -53,6 +54,14 @@ class Source(Struct, frozen=True):
     @classmethod
     def of(cls, entry: Entry[Any], desk: "Desk") -> Self:
         return cls(entry.topic, entry.basis, entry.freshness(desk.clock))
+
+
+class Trouble(NamedTuple):
+    """Why a source's latest data is not held."""
+
+    topic: str  # empty for the settings, which may have left out any source
+    condition: Verdict
+    words: str
 
 
 class Page(NamedTuple, Generic[P]):
@@ -100,7 +109,11 @@ class Desk:
     # As JSON: the brief snapshot, or else the named topics with nothing cut.
     snapshot: Callable[[list[str] | None], bytes]
     history: History | None = None
-    failing: frozenset[str] = frozenset()  # topics whose source fails, even those with no data
+    troubles: Sequence[Trouble] = ()
+
+    def troubles_of(self, lookup: Lookup[Any]) -> list[Trouble]:
+        modules = ("", *lookup.reads) if lookup.reads else ()
+        return [it for it in self.troubles if it.topic.partition("/")[0] in modules]
 
     def held(self, state_type: type[S]) -> Sequence[Entry[S]]:
         return self.entries.get(state_type, ())

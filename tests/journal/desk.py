@@ -65,7 +65,7 @@ class Desk(Rig):
             self.core.composer.frozen(now),
             partial(self.core.for_lookup, now),
             JournalHistory(self.journal, modules, now),
-            self.store.failing(),
+            self.core.composer.troubles(now),
         )
         return look_up(*checked_call(lookups_of(modules), name, arguments), desk)
 

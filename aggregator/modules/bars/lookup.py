@@ -265,4 +265,5 @@ LOOKUP = Lookup(
     _find,
     BarsFound,
     bars_text.write,
+    reads=("chart", "bars"),
 )

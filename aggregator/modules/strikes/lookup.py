@@ -333,4 +333,5 @@ LOOKUP = Lookup(
     _find,
     Found,
     _write,
+    reads=("gex", "strikes"),
 )

@@ -14,7 +14,7 @@ from aggregator.modules.account.exposure import total
 from aggregator.modules.account.section import recency
 from aggregator.modules.account.state import Account, Position, RoundTrip
 from aggregator.modules.basis import Basis, Verdict, badness
-from aggregator.modules.lookup import Desk, Page
+from aggregator.modules.lookup import Desk, Page, Trouble
 from aggregator.modules.section import first_names, named
 from aggregator.modules.trades.days import AccountDay, pages_of_account, pages_of_history, pnl_of
 from aggregator.modules.trades.merge import (
@@ -41,7 +41,7 @@ class Traded:
     key: str
     is_shared: bool
     today: date
-    is_failing: bool = False  # a source of it, which may have no data
+    troubles: set[Trouble] = field(default_factory=set)  # of its topics, with data or not
     held: list[Basis] = field(default_factory=list)  # of each source that gives it now
     entry: Entry[Account] | None = None  # the freshest, if it is held now
     days: dict[date, AccountDay] = field(default_factory=dict)
@@ -84,7 +84,8 @@ class Traded:
             return Basis(record.as_of, simulated=record.simulated)
         conditions = [it.condition for it in self.held if it.as_of <= record.as_of]
         best: Verdict = max(conditions, key=badness, default="stale")
-        return Basis(record.as_of, "failing" if self.is_failing else best, record.simulated)
+        worst = min([best, *(it.condition for it in self.troubles)], key=badness)
+        return Basis(record.as_of, worst, record.simulated)
 
 
 def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
@@ -101,6 +102,7 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
         its = account((entry.state.name or "").strip(), entry.key, entry.is_shared)
         its.entry = its.entry or entry
         its.held.append(entry.basis)
+        its.troubles |= _troubles(entry.key, desk)
         table = desk.table(AccountHistory, entry)
         if table and table.is_export and (days := [it.trading_day for it in table.days]):
             its.exports.append((min(days), entry.state.trading_day or max(days)))
@@ -113,7 +115,7 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
     records, versions = list(_versions(desk, first, last)), []
     for _, record, _ in records:
         its = account(record.name, record.key, record.is_shared)
-        its.is_failing |= _is_failing(record.key, desk)
+        its.troubles |= _troubles(record.key, desk)
         if its.entry:
             its.closed.update(_closed_by(record, its.entry))
     for day, record, is_live in records:
@@ -135,10 +137,10 @@ def accounts(desk: Desk, first: date, last: date) -> list[Traded]:
     return sorted(found.values(), key=lambda it: (it.is_shared, _is_practice(it), it.label))
 
 
-def _is_failing(key: str, desk: Desk) -> bool:
+def _troubles(key: str, desk: Desk) -> set[Trouble]:
     """A table that stands alone has its account's key, and then its file's."""
     topics = {f"account/{it}".removesuffix("/") for it in (key, key.rpartition("/")[0] or key)}
-    return not topics.isdisjoint(desk.failing)
+    return {it for it in desk.troubles if it.topic in topics}
 
 
 def _closed_by(record: AccountDay, entry: Entry[Account]) -> Iterator[Position]:

@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 from aggregator.modules.account.exposure import total
 from aggregator.modules.account.state import RoundTrip
+from aggregator.modules.basis import Verdict
 from aggregator.modules.fields import Record
 from aggregator.modules.lookup import Source
 from aggregator.modules.trades.stops import Watch
@@ -138,6 +139,7 @@ class TradesFound(Record, frozen=True, kw_only=True):
     start: datetime | None = None  # each only where the range cuts a day
     end: datetime | None = None
     has_journal: bool
+    lacking: Verdict | None = None  # the worst source whose trades may be in none of `days`
     accounts: list[AccountSeen]
     days: list[DayTotals]
     trades: list[Trade]  # the latest few hundred, the oldest first

@@ -12,7 +12,7 @@ from aggregator.markets.hours import DAY, is_trade_date
 from aggregator.markets.moments import day_begins
 from aggregator.modules.account import figures
 from aggregator.modules.account.figures import gain
-from aggregator.modules.basis import CONDITIONS, combined
+from aggregator.modules.basis import CONDITIONS, badness, combined
 from aggregator.modules.lookup import Source
 from aggregator.modules.section import first_names, joined, table_row
 from aggregator.modules.trades.answer import DayTotals, Totals, TradesFound, summed
@@ -36,6 +36,8 @@ def write(found: TradesFound, out: Writer) -> Iterator[str]:
     start = found.start and f"from {out.time(found.start, seconds=True)}"
     end = found.end and f"before {out.time(found.end, seconds=True)}"
     yield f"## Trades of trading {joined(', ', days, start, end)}"
+    if found.lacking:
+        yield "INCOMPLETE: a source above may have trades and positions that are not counted here."
     if found.days:
         yield _what_it_rests_on(found, out)
         yield "\n| Day | Account | P&L | Trades | Won | Lost | Win rate |\n|-|-|-|-|-|-|-|"
@@ -144,6 +146,8 @@ def _row(found: TradesFound, rows: list[DayTotals], out: Writer) -> str:
     basis = combined(*(it.source.basis for it in rows))
     assert basis is not None
     account, count = found.accounts[first.account], len({it.account for it in rows})
+    lacking = found.lacking if count > 1 or (len(rows) > 1 and account.unknown_days) else None
+    basis = basis._replace(condition=min(basis.condition, lacking or "fresh", key=badness))
     name, label = account.name, account.label
     if count > 1:
         name = f"{count:,} {'practice ' if basis.simulated else ''}accounts"
@@ -167,7 +171,7 @@ def _row(found: TradesFound, rows: list[DayTotals], out: Writer) -> str:
         out = out.about(day=first.day)
     pnl = out.show(figures.SUM_DAY_PNL if count > 1 else figures.DAY_PNL, totals.pnl)
     is_partial = any(it.is_cut_short or it.is_fragment for it in rows)
-    if totals.pnl is not None and (totals.lacks_pnl or is_partial):
+    if totals.pnl is not None and (totals.lacks_pnl or is_partial or lacking):
         pnl += " (may be partial)"
     return table_row([when, label, pnl, *_counts(totals, out)])
 

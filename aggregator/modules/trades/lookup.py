@@ -8,6 +8,7 @@ from aggregator.errors import Rejected
 from aggregator.markets.hours import DAY, is_trade_date
 from aggregator.modules.account.exposure import point_value_of
 from aggregator.modules.account.state import Account, Position
+from aggregator.modules.basis import badness
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.trades import lines, notes
 from aggregator.modules.trades.accounts import Traded, account_named, accounts
@@ -43,7 +44,7 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     ]
     within = within.extended(closes)
     days = within.days()
-    shown = [it for it in chosen if account or it.entry or not it.days.keys().isdisjoint(days)]
+    shown = [it for it in chosen if account or it.entry or it.troubles or it.days.keys() & days]
     places = {its: place for place, its in enumerate(everyone)}
     recorded = {day for its in shown for day in days if day in its.days}
     trades, has_more = _trades(desk, within, places, shown[0] if account else None)
@@ -61,13 +62,18 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     closed[-MAX_DETAILED:] = map(detailed, closed[-MAX_DETAILED:])
     positions[:MAX_DETAILED] = map(detailed, positions[:MAX_DETAILED])
     expected = [day for day in days if is_trade_date(day) or day in recorded]
+    seen = {its: _seen(its, expected if its in shown else []) for its in everyone}
+    # The rows of an account that lacks no day say how far they can be trusted.
+    told = {it for its in seen if not seen[its].unknown_days for it in its.troubles}
+    lacking = [it.condition for it in desk.troubles_of(LOOKUP) if it not in told]
     return TradesFound(
         first=within.first,
         last=within.last,
         start=within.start,
         end=within.end,
         has_journal=desk.history is not None,
-        accounts=[_seen(its, expected if its in shown else []) for its in everyone],
+        lacking=min(lacking, key=badness, default=None),
+        accounts=list(seen.values()),
         days=[
             day_totals(
                 its.days[day], day, within, places[its], _source(desk, its, day), day in its.live
@@ -193,4 +199,5 @@ LOOKUP = Lookup(
     _find,
     TradesFound,
     lines.write,
+    reads=("account", "account_history"),
 )

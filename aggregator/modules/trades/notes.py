@@ -71,7 +71,7 @@ def on_the_accounts(
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
     if within.holds_positions(within.last):
         yield from _closed_since(records, within.now)
-        followed = [it for it in shown if it.entry or it.is_failing]
+        followed = [it for it in shown if it.entry or it.troubles]
         if unknown := [it.label for it in followed if it.positions() is None]:
             yield f"Open positions are unknown for {first_names(unknown, 3)}."
         if behind := [it.label for it in shown if it.closed]:
