@@ -5,9 +5,10 @@ from datetime import date
 from msgspec import structs
 
 from aggregator.errors import Rejected
-from aggregator.markets.hours import DAY, is_trade_date, trading_day
+from aggregator.markets.hours import DAY, is_trade_date
 from aggregator.modules.account.exposure import point_value_of
 from aggregator.modules.account.state import Account, Position
+from aggregator.modules.basis import badness
 from aggregator.modules.lookup import Desk, Lookup, Source
 from aggregator.modules.trades import lines, notes
 from aggregator.modules.trades.accounts import Traded, account_named, accounts
@@ -43,7 +44,7 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     ]
     within = within.extended(closes)
     days = within.days()
-    shown = [it for it in chosen if account or it.entry or not it.days.keys().isdisjoint(days)]
+    shown = [it for it in chosen if account or it.entry or it.troubles or it.days.keys() & days]
     places = {its: place for place, its in enumerate(everyone)}
     recorded = {day for its in shown for day in days if day in its.days}
     trades, has_more = _trades(desk, within, places, shown[0] if account else None)
@@ -61,13 +62,18 @@ def _find(desk: Desk, account: str = "", start: str = "", end: str = "") -> Trad
     closed[-MAX_DETAILED:] = map(detailed, closed[-MAX_DETAILED:])
     positions[:MAX_DETAILED] = map(detailed, positions[:MAX_DETAILED])
     expected = [day for day in days if is_trade_date(day) or day in recorded]
+    seen = {its: _seen(its, expected if its in shown else []) for its in everyone}
+    # The rows of an account that lacks no day say how far they can be trusted.
+    told = {it for its in seen if not seen[its].unknown_days for it in its.troubles}
+    lacking = [it.condition for it in desk.troubles_of(LOOKUP) if it not in told]
     return TradesFound(
         first=within.first,
         last=within.last,
         start=within.start,
         end=within.end,
         has_journal=desk.history is not None,
-        accounts=[_seen(its, expected if its in shown else []) for its in everyone],
+        lacking=min(lacking, key=badness, default=None),
+        accounts=list(seen.values()),
         days=[
             day_totals(
                 its.days[day], day, within, places[its], _source(desk, its, day), day in its.live
@@ -101,13 +107,14 @@ def _trades(
     desk: Desk, within: Asked, places: dict[Traded, int], only: Traded | None
 ) -> tuple[list[Trade], bool]:
     """Of the latest days, with the open positions, and whether earlier days were left out."""
-    today, trades = trading_day(desk.now), list[Trade]()
+    trades: list[Trade] = []
     for day in reversed(within.days()):
-        if day != today and not any(day in its.days for its in ([only] if only else places)):
+        is_today = within.holds_positions(day)
+        if not is_today and not any(day in its.days for its in ([only] if only else places)):
             continue
         if len(trades) > MAX_DETAILED and sum(1 + len(it.copies) for it in trades) > MAX_TRADES:
             return trades, True
-        for family in families(list(places), day, today):
+        for family in families(list(places), day, is_today):
             if only:
                 family.sort(key=lambda its: its is not only)
             if not only or family[0] is only:
@@ -140,7 +147,7 @@ def _listed(desk: Desk, its: Traded, place: int, day: date, within: Asked) -> li
                     **structs.asdict(trip),
                 )
                 found.append(trade)
-    if its.entry and day == trading_day(within.now):
+    if its.entry and within.holds_positions(day):
         for held in its.positions() or ():
             began = held.opened_at or within.now
             if held.quantity and began <= (within.end or within.now):
@@ -192,4 +199,5 @@ LOOKUP = Lookup(
     _find,
     TradesFound,
     lines.write,
+    reads=("account", "account_history"),
 )
