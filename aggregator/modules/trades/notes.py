@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date, datetime
 from itertools import takewhile
 
-from aggregator.markets.hours import DAY, cme_hours, is_trade_date, trading_day
+from aggregator.markets.hours import DAY, cme_hours, is_trade_date
 from aggregator.modules.account.exposure import side_of
 from aggregator.modules.account.state import Account
 from aggregator.modules.lookup import Desk
@@ -63,7 +63,6 @@ def _why_no_record(desk: Desk, shown: list[Traded], within: Asked) -> Iterator[s
 def on_the_accounts(
     desk: Desk, shown: list[Traded], everyone: list[Traded], within: Asked, recorded: set[date]
 ) -> Iterator[str]:
-    today = trading_day(desk.now)
     holidays = takewhile(lambda day: not is_trade_date(day), reversed(within.days()))
     if any(cme_hours(day) and day not in recorded for day in holidays):
         after = within.next_day()
@@ -71,9 +70,9 @@ def on_the_accounts(
     if not recorded:
         yield from _why_no_record(desk, shown or everyone, within)
     records = [(its, its.days[day]) for its in shown for day in recorded if day in its.days]
-    if within.last >= today:
+    if within.holds_positions(within.last):
         yield from _closed_since(records, within.now)
-        followed = [it for it in shown if it.entry or it.is_failing]
+        followed = [it for it in shown if it.entry or it.troubles]
         if unknown := [it.label for it in followed if it.positions() is None]:
             yield f"Open positions are unknown for {first_names(unknown, 3)}."
         if behind := [it.label for it in shown if it.closed]:
