@@ -314,6 +314,15 @@ def test_a_table_that_lags_has_its_own_time(rig):
         assert {it.basis[:2] for it in result.written()} == {(AT, condition)}
 
 
+@pytest.mark.parametrize(("minutes", "condition"), [(15, "fresh"), (40, "stale")])
+def test_a_new_chain_does_not_renew_its_old_spot(rig, minutes, condition):
+    reading, spot_at = chain(), AT - timedelta(minutes=minutes)
+    hold(rig, structs.replace(reading, state=structs.replace(reading.state, spot_at=spot_at)))
+    result = rig.lookup("strikes")
+    assert {it.basis[:2] for it in result.written()} == {(spot_at, condition)}
+    assert ("STALE" in result.markdown) == (condition == "stale")
+
+
 def test_the_demos_table_has_its_total_and_is_simulated(desk):
     now = datetime.now(UTC) - timedelta(seconds=1)
     table = strikes(market.gex(now), now)

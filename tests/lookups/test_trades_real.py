@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -100,7 +101,7 @@ def test_real_fills_live_and_from_the_journal_alone(tmp_path, name):
         line = f"{sum(every):+,.2f} | {len(every)} | {wins} | {losses} | {wins / len(every):.1%} |"
         is_partial = name == "ninjatrader-trades"  # it begins with its report's trade 1,152
         assert is_partial == ("(may be partial)" in result.markdown)
-        assert line in result.markdown.replace(" (may be partial)", "").replace(" known |", " |")
+        assert line in re.sub(r" \((may be partial|STALE.*?)\)| known(?= \|)", "", result.markdown)
 
 
 def nq_ticks(path):

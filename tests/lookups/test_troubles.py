@@ -9,7 +9,7 @@ from aggregator.demo import market
 from aggregator.errors import Rejected
 from aggregator.modules import Headline, News
 from tests.lookups.test_bars import TODAY, counted, show
-from tests.lookups.trading import FRIDAY, MONDAY, Trading, account, trip
+from tests.lookups.trading import FRIDAY, MONDAY, Trading, account, at, trip
 
 LEFT_OUT = "Source 3 (account) is not running."
 TROUBLES = {
@@ -69,6 +69,25 @@ def test_a_failing_account_makes_only_the_days_that_it_lacks_incomplete(trading)
     assert conditions(trading.trades())["2 accounts"] == "failing"
     friday = trading.trades(start="Friday")
     assert conditions(friday)["3 accounts"] == "fresh" and "INCOMPLETE" not in friday.markdown
+
+
+@pytest.mark.parametrize(("heard", "condition"), [("09:26", "stale"), ("11:59", "fresh")])
+def test_pnl_that_stopped_coming_is_not_renewed_by_its_account(trading, heard, condition):
+    trading.show(account(trip("09:30", 100), name="A"), "account/A")
+    trading.show(account(name="B", day_pnl=777, trades=None, pnl_as_of=at(heard)), "account/B")
+    result = trading.trades()
+    assert conditions(result) == {"A": "fresh", "B": condition, "2 accounts": condition}
+    is_said = "| Sum of 2 accounts | +877.00 (STALE; as of 09:26 EST) |" in result.markdown
+    assert is_said == ("B: STALE; as of 09:26 EST." in result.markdown) == (condition == "stale")
+
+
+@pytest.mark.parametrize(("heard", "condition"), [("09:26", "stale"), ("17:00", "fresh")])
+def test_an_ended_day_keeps_whether_its_pnl_came_until_the_close(trading, heard, condition):
+    trading.skip_to("17:50")
+    trading.show(account(day_pnl=777, trades=None, pnl_as_of=at(heard)))
+    trading.skip_to("12:00", MONDAY)
+    trading.show(account(trading_day=MONDAY))
+    assert conditions(trading.trades(start="Friday")) == {"APEX-1": condition}
 
 
 def test_another_modules_trouble_is_not_told(trading):

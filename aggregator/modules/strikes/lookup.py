@@ -88,10 +88,8 @@ def _find(desk: Desk, symbol: str = "", expiry: str = "") -> Found:
         table = None
     day = _day(expiry, latest_trading_day(desk.now), table)
     lags = table.as_of if table and table.as_of < entry.basis.as_of else None
-    basis = entry.basis._replace(as_of=min(filter(None, (entry.basis.as_of, gex.spot_at, lags))))
-    lag_s = (entry.basis.as_of - lags).total_seconds() if lags else 0
-    if basis.condition == "fresh" and lag_s > section.MODULE.stale_after_s:
-        basis = basis._replace(condition="stale")
+    oldest = min(filter(None, (gex.spot_at, lags)), default=None)
+    basis = entry.basis.dated(oldest, section.STALE_AFTER)
     found = Found(
         structs.replace(Source.of(entry, desk), basis=basis),
         gex,
@@ -222,10 +220,9 @@ def _caveats(found: Found, out: Writer) -> Iterator[str]:
         others = first_names(list(map(plain, found.others)), MAX_KEYS_NAMED)
         yield f"Also held, and not counted here: {others}. Give one as symbol to see it."
     if found.table_as_of:
-        stale = " and STALE" if found.source.basis.condition == "stale" else ""
         yield (
             f"But these figures are from {out.time(found.table_as_of, seconds=True)}, so they are"
-            f" older than the snapshot's{stale}."
+            " older than the snapshot's."
         )
     if found.day and found.expiry and found.day not in found.days:
         yield f"EXPIRED at {out.time(found.expiry.ends_at)}: this gamma is no longer in the market."
@@ -241,6 +238,8 @@ def _spot(found: Found, out: Writer) -> str:
     when = f"of {out.time(found.source.basis.as_of)}"
     if found.gex.spot_undated:
         when = "its time is not known"
+    if found.source.basis.condition == "stale":
+        when += "; STALE, like all that rests on it"
     line = f"- Spot: {out.show(SPOT, found.spot)} ({when})"
     if found.future and found.gex.spot:
         doubt = out.doubt(found.future.basis)

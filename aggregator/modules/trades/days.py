@@ -9,6 +9,7 @@ from msgspec import json, structs
 from aggregator.markets.hours import cme_hours, trading_day
 from aggregator.markets.venues import CME
 from aggregator.modules.account.exposure import total
+from aggregator.modules.account.marks import MOST_BEHIND
 from aggregator.modules.account.state import Account, RoundTrip
 from aggregator.modules.fields import Record
 from aggregator.modules.lookup import Page
@@ -38,6 +39,7 @@ class AccountDay(Record, frozen=True, kw_only=True):
     caveats: tuple[str, ...] = ()
     # The source's own totals. Its count may take each partial exit for a trade.
     pnl: float | None = None
+    pnl_as_of: datetime | None = None  # where it stopped coming before the rest, and the day, did
     count: int | None = None
     win_rate: float | None = None
     score: Score | None = None
@@ -71,12 +73,15 @@ def pages_of_account(entry: Entry[Account]) -> Iterator[Page[AccountDay]]:
     account, blank = entry.state, _blank(entry)
     day, by_day = _dated(account, entry.basis.as_of)
     trades = tuple(by_day.pop(day, ()))
+    lasts_until = min(entry.basis.as_of, account.day_ends_at or closes(day))
+    has_stopped = account.pnl_as_of and lasts_until - account.pnl_as_of > MOST_BEHIND
     days = {
         day: structs.replace(
             blank,
             ends_at=account.day_ends_at,
             is_undated=account.trading_day is None,
             pnl=account.day_pnl,
+            pnl_as_of=account.pnl_as_of if has_stopped else None,
             count=account.day_trades,
             win_rate=account.win_rate,
             trades=None if account.trades is None else trades,

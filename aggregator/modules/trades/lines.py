@@ -173,6 +173,9 @@ def _row(found: TradesFound, rows: list[DayTotals], out: Writer) -> str:
     is_partial = any(it.is_cut_short or it.is_fragment for it in rows)
     if totals.pnl is not None and (totals.lacks_pnl or is_partial or lacking):
         pnl += " (may be partial)"
+    if totals.pnl is not None and len(rows) > 1:  # a single row has its remark
+        doubtful = (it.source.basis for it in rows if it.source.basis.condition != "fresh")
+        pnl += out.doubt(combined(*doubtful))
     return table_row([when, label, pnl, *_counts(totals, out)])
 
 

@@ -7,6 +7,7 @@ from msgspec import structs
 from aggregator.errors import Rejected
 from aggregator.markets.hours import DAY, is_trade_date
 from aggregator.modules.account.exposure import point_value_of
+from aggregator.modules.account.marks import MOST_BEHIND
 from aggregator.modules.account.state import Account, Position
 from aggregator.modules.basis import badness
 from aggregator.modules.lookup import Desk, Lookup, Source
@@ -124,7 +125,7 @@ def _trades(
 
 
 def _source(desk: Desk, its: Traded, day: date) -> Source:
-    basis = its.basis(day)
+    basis = its.basis(day).dated(its.days[day].pnl_as_of, MOST_BEHIND)
     if its.entry and basis == its.entry.basis:
         return Source(its.topic, basis, its.entry.freshness(desk.clock))
     return Source(its.topic, basis)
