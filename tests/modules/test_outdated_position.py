@@ -7,6 +7,7 @@ import pytest
 
 from aggregator.modules.account.state import Account, Position, RoundTrip
 from aggregator.modules.basis import Basis
+from aggregator.modules.lookup import Trouble
 from aggregator.modules.trades.accounts import accounts
 from aggregator.modules.trades.table import standing_alone
 from aggregator.modules.writer import Entry
@@ -27,7 +28,7 @@ def test_a_later_trade_closes_a_position_and_counts_its_costs_once(age, held, pn
         held=lambda kind: [platform if kind is Account else file],
         table=lambda *_: None,
         history=None,
-        failing={platform.topic},
+        troubles=[Trouble(platform.topic, "failing", "")],
         clock=SimpleNamespace(at=NOW),
     )
     (its,) = accounts(desk, DAY, DAY)

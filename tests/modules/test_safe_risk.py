@@ -130,6 +130,48 @@ def test_a_limit_with_no_day_is_forgotten_when_the_day_turns(rig):
     assert "PASSED" not in shown(rig, trading_day=None)
 
 
+def closed(at, exit_price, **more):
+    fields = {"symbol": "ESH6", "quantity": 1, "closed_at": at, "exit_price": exit_price}
+    return fields | {"pnl": (exit_price - 5000) * 50} | more
+
+
+@pytest.mark.parametrize(
+    ("closed_at", "stands"),
+    [("14:31:10", False), ("14:39:00", False), ("14:40:00", True), ("14:40:05", True)],
+)
+def test_a_pass_is_taken_back_if_the_position_had_closed_by_then(rig, closed_at, stands):
+    floor = {"drawdown_floor": 49_000}
+    shown(rig, positions=[LONG], trades=[], **floor)
+    rig.wait(600)
+    rig.send("chart", {"symbol": "ESH6", "last_price": 4975})
+    assert rig.markdown().count("(REACHED)") == 2
+    rig.wait(60)
+    trades = [closed(f"2026-03-02T{closed_at}Z", 5002)]
+    markdown = shown(rig, day_pnl=100, trades=trades, **floor)
+    assert markdown.count("It was PASSED") == 2 * stands
+
+
+def test_a_pass_is_taken_back_with_the_fill_that_made_it(rig):
+    assert "(REACHED)" in shown(rig, day_pnl=-224_950, trades=[closed(rig.time(), 501)])
+    assert "PASSED" not in shown(rig, day_pnl=500, trades=[closed(rig.time(), 5010)])
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_pass_outlasts_another_sources_list_of_the_same_trades(rig, is_listed):
+    trades = [closed(rig.time(-300), 5002)] if is_listed else None
+    assert "(REACHED)" in shown(rig, 4975, positions=[LONG], trades=trades)
+    same = closed(rig.time(-300.5), 5002, symbol="ES 03-26", pnl=104)
+    assert PASSED in shown(rig, 5001, positions=[LONG], trades=[same])
+
+
+@pytest.mark.parametrize(("opened_s", "is_kept"), [(None, False), (-200, True)])
+def test_a_price_that_may_be_from_before_the_entry_leaves_no_pass(rig, opened_s, is_kept):
+    held = [LONG | {"opened_at": opened_s and rig.time(opened_s)}]
+    rig.send("chart", {"symbol": "ESH6", "last_price": 4975}, as_of=rig.time(-100))
+    assert "(REACHED)" in shown(rig, positions=held)
+    assert (PASSED in shown(rig, 5001, positions=held)) == is_kept
+
+
 def test_a_doubtful_pass_is_not_kept(rig):
     shown(rig, 4975, positions=[LONG], orders=[sell("stop", stop_price=4990)])
     assert "PASSED" not in shown(rig, day_pnl=-500)
