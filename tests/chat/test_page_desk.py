@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from aggregator.demo import chart as demo_chart
 from aggregator.demo import market as demo
 from aggregator.markets.hours import NEW_YORK, trading_day
-from aggregator.modules import Account, Chart, Position, RoundTrip
+from aggregator.modules import Account, Chart, Gex, Position, RoundTrip
 from tests.chat.browsing import another_tab
 from tests.chat.fake_engine import KEYS
 
@@ -72,6 +72,8 @@ def test_what_is_not_fresh_looks_it_and_the_strip_names_it(desk, served, publish
     expect(desk.locator("#session .stamp")).to_have_text("stale2 hr")
     expect(desk.locator("#session .doubted")).to_be_visible()
     expect(desk.locator("#strip")).to_contain_text("Chart stale · ESZ6")
+    publish(Gex(symbol="NDX"), as_of=old)
+    expect(desk.locator("#strip")).to_contain_text("stale · NDX")
     with served.publisher() as bus:
         bus.report_problem(Account, "the file is missing", key="TPT")
         expect(desk.locator("#strip")).to_contain_text("Account source failing · TPT")

@@ -34,10 +34,8 @@ class _Passed(NamedTuple):
         """Not onto another account or day, past a reset, or a limit that has been set wider."""
         if _whose(account) != (self.name, self.day, self.reset_at):
             return account
-        if (
-            self._stands(self.loss_limit_at, account)
-            and account.daily_loss_limit == self.loss_limit
-        ):
+        is_same_limit = account.daily_loss_limit == self.loss_limit
+        if self._stands(self.loss_limit_at, account) and is_same_limit:
             account = structs.replace(account, loss_limit_passed_at=self.loss_limit_at)
         is_as_high = (account.drawdown_floor or 0) >= (self.floor or 0)
         if self._stands(self.floor_at, account) and is_as_high:

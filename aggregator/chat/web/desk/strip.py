@@ -6,11 +6,11 @@ from datetime import datetime
 from aggregator.bus.async_client import AsyncSnapshotClient
 from aggregator.chat.web.desk.reading import View
 from aggregator.core.condition import conditions, worst
+from aggregator.core.snapshot import written
 from aggregator.core.wire import LOADING, Status
 from aggregator.errors import AggregatorError
 from aggregator.modules.basis import badness
-
-NAMED_BY = {"account": "name", "chart": "symbol"}  # the field, for the topic that has no key
+from aggregator.modules.figure import Trait
 
 
 class Strip:
@@ -49,13 +49,15 @@ class Strip:
         return {"error": None, "modules": modules, "begun": begun}
 
     async def _name(self, topic: str, status: Status) -> str:
-        if topic not in NAMED_BY or topic not in status.topics:
+        """Its key, or else what its state is about."""
+        if "/" in topic or topic not in status.topics:
             return topic.partition("/")[2].removeprefix(f"{LOADING}/")
         as_of, name = self._names.get(topic, (None, ""))
         if as_of != status.topics[topic].as_of:
             name = ""
             with contextlib.suppress(AggregatorError, KeyError):
-                held = (await self._client.snapshot(only=[topic])).topics[topic]
-                name = getattr(held.state, NAMED_BY[topic]) or ""
-                self._names[topic] = held.as_of, name
+                snapshot = await self._client.snapshot(only=[topic])
+                facts = (it.fact for it in written(snapshot) if it.figure.has(Trait.SUBJECT))
+                name = " ".join(str(it.value) for it in facts if it.topic == topic and it.value)
+                self._names[topic] = snapshot.topics[topic].as_of, name
         return name
