@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any
 
 from msgspec import structs
 
@@ -272,18 +271,23 @@ class _Pair:
                 old = pair.then.by_id.get(level.fact.id)
                 if not (old and old.fact.about == level.fact.about == now.fact.about):
                     continue
-                sides: list[Any] = [it.fact.value for it in (was, old, now, level)]
-                if (sides[0] - sides[1]) * (sides[2] - sides[3]) < 0 and now.basis.can_inform(
-                    level.basis
-                ):
-                    words = f"crossed {'above' if sides[2] > sides[3] else 'below'}"
-                    words += f" {text.plain(level.fact.label)} {self._text(level)}"
+                if now.basis.can_inform(level.basis) and (words := self._crossed(old, level)):
                     if pair is not self and level.basis.condition != "fresh":
                         words += f" ({CONDITIONS[level.basis.condition]})"
                     if level.basis.simulated and not now.basis.simulated:
                         words += " (SIMULATED)"
-                    change = self._change(Rank.CROSSINGS, words)
+                    change = self._change(Rank.CROSSINGS, words, (was, now))
                     yield structs.replace(change, moves=(Move(None, level.fact, None),))
+
+    def _crossed(self, old: Written, level: Written) -> str:
+        """A level may pass the price, which then never traded there."""
+        was, now = (side.values(Trait.LAST)[0] for side in (self.then, self.now))
+        if (was - old.fact.value) * (now - level.fact.value) >= 0:
+            return ""
+        place = f"{'above' if now > level.fact.value else 'below'} {text.plain(level.fact.label)}"
+        if (was - level.fact.value) * (now - level.fact.value) <= 0:
+            return f"crossed {place} {self._text(level)}"
+        return f"now {place} {self._text(level)}, which moved from {self._text(old)}"
 
     def _due(self) -> Iterator[Change]:
         for it in self.then.having(Trait.DUE):

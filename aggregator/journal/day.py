@@ -19,7 +19,7 @@ from aggregator.core.topic import Held, Topic
 from aggregator.journal.archive import Archive
 from aggregator.journal.record import FIRSTS, Parts, Record
 from aggregator.markets.hours import trading_day, trading_day_ends
-from aggregator.modules.basis import CONDITIONS, Basis, Verdict
+from aggregator.modules.basis import CONDITIONS, Basis, Verdict, badness
 from aggregator.modules.facts import Fact, Written
 from aggregator.modules.figure import Figure, Trait
 from aggregator.modules.module import Module
@@ -97,6 +97,7 @@ class FirstValues:
                 _First(fact.id, fact.label, value, fact.unit, fact.about, held.as_of)
                 for key, it in present.figures.items()
                 if key not in have
+                and it.basis.condition == "fresh"
                 and (fact := it.fact).is_known()
                 and (value := fact.number()) is not None
             ][: MAX_FIGURES - len(known)]
@@ -156,6 +157,7 @@ def _line(firsts: Firsts, topic: Topic, verdict: Verdict, view: View) -> Iterato
     known = [it for it in firsts.values.get(present.thing, ()) if it.as_of < held.as_of]
     if not known:
         return
+    verdict = min([verdict, *(it.basis.condition for it in present.figures.values())], key=badness)
     names = dict.fromkeys(map(text.plain, [*present.subject, topic.key]))
     name, runs = " ".join(filter(None, [module.heading, *names])), []
     for as_of, run in groupby(known, lambda it: it.as_of):

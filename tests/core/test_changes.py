@@ -163,6 +163,26 @@ def test_nothing_is_subtracted_across_symbols_contracts_or_days(before, after, n
     assert {move.difference for item in found.items for move in item.moves} <= {None}
 
 
+@pytest.mark.parametrize(
+    ("last", "level", "words"),
+    [
+        (5000, 4990, "now above VWAP 4,990.00, which moved from 5,010.00"),
+        (5020, 4990, "now above VWAP 4,990.00, which moved from 5,010.00"),
+        (5008, 5005, "crossed above VWAP 5,005.00"),
+    ],
+)
+def test_a_price_crosses_only_a_level_at_which_it_traded(last, level, words):
+    before = Chart(symbol="ES", last_price=5000, vwap=5010)
+    text = told([before], [Chart(symbol="ES", last_price=last, vwap=level)])
+    assert words in text and ("crossed" in text) == ("crossed" in words)
+
+
+def test_a_crossing_from_an_old_spot_says_so():
+    old = Gex(symbol="SPX", spot=5000, zero_gamma=5010, spot_at=THEN - timedelta(hours=18))
+    text = told([old], [Gex(symbol="SPX", spot=5020, zero_gamma=5010)])
+    assert "SPX (STALE then): crossed above Zero gamma 5,010.00" in text
+
+
 def test_a_future_crosses_a_converted_gamma_level_and_never_the_indexs_own():
     gex = Gex(symbol="SPX", spot=5000, zero_gamma=5010, future_symbol="ES", future_price=5050)
 

@@ -60,6 +60,15 @@ def test_a_doubtful_value_is_not_called_present(desk, trouble):
     assert "was 5,290.00. No present values" in line and trouble in line and "5,300" not in line
 
 
+def test_a_value_that_rests_on_an_old_spot_is_neither_first_nor_present(desk):
+    old = (START - timedelta(days=2)).isoformat()
+    levels(desk, 5280, spot_at=old)
+    levels(desk, 5290, 5300)
+    assert "Zero gamma 5,290.00 → 5,300.00" in day(desk.live())[0]
+    levels(desk, 5310, spot_at=old)
+    assert "was 5,290.00. No present values: STALE" in day(desk.live())[0]
+
+
 def test_a_new_trading_day_begins_anew_and_old_data_is_not_its_first(tmp_path):
     with Desk(tmp_path / "journal", START.replace(hour=22, minute=59, second=54)) as desk:
         levels(desk, 1, 2)
