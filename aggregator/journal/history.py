@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from aggregator.clock import Clock
 from aggregator.errors import Rejected
-from aggregator.journal.archive import Archive
+from aggregator.journal.archive import Archive, Span
 from aggregator.journal.recorder import Journal
 from aggregator.modules.lookup import Desk, Keeps, P, Page
 from aggregator.modules.module import Module
@@ -29,7 +29,7 @@ class JournalHistory:
     def recorded(self, start: datetime, end: datetime) -> list[tuple[datetime, datetime]]:
         first = max(start.timestamp(), self._now.wall - self._journal.past.keep_s)
         parts = [
-            (max(span.first, first), min(span.last, end.timestamp(), self._now.wall))
+            (max(span.first, first), min(_last_moment(span), end.timestamp(), self._now.wall))
             for span in self._ask(lambda archive, fault: archive.spans())
         ]
         return [
@@ -58,3 +58,8 @@ class JournalHistory:
         except TimeoutError:
             answer.cancel()
             raise Rejected("The journal did not answer in time. Its disk may be slow.") from None
+
+
+def _last_moment(span: Span) -> float:
+    """The moment at which the aggregator stopped has no record."""
+    return span.last - 0.001 if span.is_closed else span.last

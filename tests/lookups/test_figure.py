@@ -45,10 +45,20 @@ def test_a_stop_is_a_gap_and_old_values_say_so(tmp_path):
         desk.wait(10)
         desk.send("gex", gex(5050, zero_gamma=5010))
         markdown = desk.lookup("figure", topic="SPX", id="zero_gamma", start="9:30am").markdown
-    assert "No record, so not known: 09:31:02 EST to 09:35:02 EST." in markdown
+    assert "No record, so not known: 09:31:01 EST to 09:35:02 EST." in markdown
     assert "5,000.00 (STALE; as of 09:30 EST)" in markdown
     assert "- 09:35:05 EST: not known" in markdown
     assert "Last known, 09:35:12 EST: 5,010.00." in markdown
+
+
+def test_a_range_may_end_after_the_aggregator_stopped(tmp_path):
+    with Desk(tmp_path / "journal") as desk:
+        desk.send("gex", gex(5050, zero_gamma=5000))
+        desk.wait(60)
+    with Desk(tmp_path / "journal", START + timedelta(days=1)) as desk:
+        result = desk.lookup("figure", id="zero_gamma", start="yesterday")
+    assert set(values(result).values()) == {5000}
+    assert "No record, so not known" in result.markdown
 
 
 @pytest.mark.parametrize("other", [{"symbol": "NDX"}, {"simulated": True}])
