@@ -254,7 +254,7 @@ def test_an_export_that_takes_an_exit_for_an_entry_gives_no_days_result():
     assert (held.day_pnl, held.positions) == (None, None)
 
 
-def test_a_closed_platforms_passed_limit_is_told_before_and_after_a_restart(saved, tmp_path):
+def test_a_closed_platforms_passed_limit_is_told_while_its_day_can_be_compared(saved, tmp_path):
     run, file = Run(tmp_path / "nt"), tmp_path / "a.json"
     settings = saved(PLATFORM + FILE("a.json") + "[accounts.A]\ndaily_loss_limit = 1000\n")
     write(file, '{"name": "A"}', time.time() - 60)
@@ -275,13 +275,8 @@ def test_a_closed_platforms_passed_limit_is_told_before_and_after_a_restart(save
         assert "These figures may no longer be true." in eventually(reached).markdown
 
         served.restart()
-        snapshot = eventually(reached)
-        assert "Open positions: unknown" in snapshot.markdown
-        assert "A (source failing; as of" in snapshot.attention[0].text
-
-        write(file, json.dumps(state | {"day_pnl": 200, "trades": []}), time.time())
-        eventually(lambda: "account/A" not in served.snapshot().topics)
-        eventually(lambda: "It has no data." in served.snapshot().markdown)
+        eventually(lambda: "another report of this account" in served.snapshot().markdown)
+        assert "It has no data." in served.snapshot().markdown and not reached()
 
 
 def test_an_older_export_brings_back_no_size_that_the_platform_saw_change(saved, tmp_path):

@@ -7,7 +7,7 @@ from msgspec import UNSET, structs
 
 from aggregator.bus.log import logger
 from aggregator.core.outgoing import Outgoing
-from aggregator.feeds.run.later_reports import checked_against, standing_in
+from aggregator.feeds.run.later_reports import checked_against
 from aggregator.feeds.run.naming import FeedInfo
 from aggregator.modules.registry import Registry
 
@@ -82,27 +82,23 @@ class Claims:
         before, shown = self._shown.pop(topic, (None, None))
         message = self._offers[topic][holder] if holder else clear
         if holder and (message.problem or not holder.feed.is_platform):
-            message = self._with_latest_report(holder, message)
+            message = self._with_latest_report(message)
         if holder:
             self._shown[topic] = holder, message
         if message == shown or not (holder or before):
             return
-        stood_in = topic in self._reports and shown and shown.encoded
-        if message.encoded is UNSET and (stood_in or before not in (None, holder)):
+        if message.encoded is UNSET and before not in (None, holder):
             self._send(clear)  # or the other's state would pass for this feed's last
         if message != Outgoing(topic):
             self._send(message)
 
-    def _with_latest_report(self, holder: Claimant, message: Outgoing) -> Outgoing:
+    def _with_latest_report(self, message: Outgoing) -> Outgoing:
         dated = {it.as_of: it for it in self._reports.get(message.topic, {}).values() if it.as_of}
         if not dated:
             return message
         report = dated[max(dated)]
         is_offered = report in self._offers[message.topic].values()
-        if message.encoded or not message.problem:
-            message = checked_against(message, report, is_offered=is_offered)
-        elif is_offered:
-            message = standing_in(message, report, holder.feed.limits)
+        message = checked_against(message, report, is_offered=is_offered)
         if message.problem and is_offered and message.as_of != report.as_of:
             # Or its P&L and trades would pass for the last that are known.
             which = "a newer report" if message.as_of else "another report"

@@ -1,23 +1,18 @@
 """An account whose holder is not live, held against what other feeds have said of it since."""
 
 import math
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec import Raw, json, structs
 
-from aggregator.clock import read_clock
 from aggregator.core.outgoing import Outgoing
 from aggregator.core.updates import encode
 from aggregator.feeds.run.inputs import sentences
-from aggregator.feeds.run.limits import Limits
 from aggregator.markets.hours import trading_day
 from aggregator.markets.likeness import is_same_contract
 from aggregator.modules import Account, Position, RoundTrip
 from aggregator.modules.account.exposure import all_in_words, open_positions
-from aggregator.modules.account.risk import standing
-from aggregator.modules.basis import Basis
 from aggregator.modules.trades.merge import not_among
-from aggregator.modules.writer import Entry, Writer
 
 SAME_PRICE = 1e-6  # relative, since an average may be rounded
 MOVED_BY_A_TRADE = ("balance", "day_pnl", "day_trades", "win_rate", "trades", "day_lows")
@@ -49,20 +44,6 @@ def checked_against(message: Outgoing, report: Outgoing, *, is_offered: bool) ->
     if has_traded:
         account = structs.replace(account, **dict.fromkeys(MOVED_BY_A_TRADE))
     return _holding(message, account, sentences(has_traded and TRADED, on_positions, account.note))
-
-
-def standing_in(message: Outgoing, report: Outgoing, limits: Limits) -> Outgoing:
-    """For a platform that has given nothing since a restart. `limits` are its feed's.
-
-    The platform may have seen later trades, so only a limit that is passed today is worth telling.
-    """
-    other, now = json.decode(report.encoded or b"{}", type=Account), read_clock()
-    account = structs.replace(limits.beneath(other), positions=None, orders=None)
-    its = standing(Entry(message.topic, "", account, Basis(now.at)), Writer(UTC, now, lambda _: ()))
-    if other.trading_day != trading_day(now.at) or not its.has_reached_a_limit():
-        return message
-    note = sentences("These figures are another source's, and may lack later trades.", other.note)
-    return _holding(structs.replace(message, as_of=report.as_of), account, note)
 
 
 def _holding(message: Outgoing, account: Account, note: str | None) -> Outgoing:
