@@ -151,6 +151,32 @@ def test_a_pass_is_taken_back_if_the_position_had_closed_by_then(rig, closed_at,
     assert markdown.count("It was PASSED") == 2 * stands
 
 
+@pytest.mark.parametrize("symbol", ["ESH6", "MNQH6"])
+@pytest.mark.parametrize("is_held", [True, False])
+def test_a_pass_outlasts_a_late_trade_while_its_position_was_open(rig, symbol, is_held):
+    long = LONG | {"opened_at": rig.time(-100)}
+    assert "(REACHED)" in shown(rig, 4975, positions=[long], trades=[])
+    trades = [closed(rig.time(-200), 4998, symbol=symbol)]
+    if not is_held:
+        trades.append(closed(rig.time(30), 5001, opened_at=long["opened_at"]))
+    rig.wait(60)
+    markdown = shown(rig, 5001, positions=[long] if is_held else [], trades=trades)
+    assert f"{PASSED}\n" in markdown
+
+
+def test_a_pass_from_old_positions_says_so_until_one_is_sure(rig):
+    doubt = "at 09:40 EST, if the positions of 09:30 EST were unchanged, which is not known"
+    shown(rig, positions=[LONG | {"quantity": 2}])
+    rig.wait(600)
+    rig.send("chart", {"symbol": "ESH6", "last_price": 4988})
+    assert "(REACHED)" in rig.markdown()
+    rig.wait(60)
+    assert shown(rig, 5000, positions=[LONG], day_pnl=200).count(doubt) == 2  # and in Attention
+    shown(rig, 4970, positions=[LONG], day_pnl=200)
+    markdown = shown(rig, 5000, positions=[LONG], day_pnl=200)
+    assert "PASSED earlier today, at 09:41 EST\n" in markdown and "unchanged" not in markdown
+
+
 def test_a_pass_is_taken_back_with_the_fill_that_made_it(rig):
     assert "(REACHED)" in shown(rig, day_pnl=-224_950, trades=[closed(rig.time(), 501)])
     assert "PASSED" not in shown(rig, day_pnl=500, trades=[closed(rig.time(), 5010)])

@@ -38,7 +38,7 @@ def table(rest: list[Listed], detailed: list[Listed], said: Said) -> Iterator[Li
         columns["Room to loss limit"] = lambda it: (
             room_left(it.now.loss.now, it.out)
             + from_close(it.now, it.out)
-            + passed(figures.LOSS_LIMIT_PASSED, it.now.loss.passed_at, it.out)
+            + passed(figures.LOSS_LIMIT_PASSED, it.now.loss.passed, it.out)
         )
     if dates:
         title = "Room to floor"
@@ -51,7 +51,7 @@ def table(rest: list[Listed], detailed: list[Listed], said: Said) -> Iterator[Li
                 floor_room(it.account, it.now, it.out),
                 len(dates) > 1 and str(it.account.drawdown_floor_date or ""),
             )
-            + passed(figures.FLOOR_PASSED, it.now.floor.passed_at, it.out)
+            + passed(figures.FLOOR_PASSED, it.now.floor.passed, it.out)
         )
     if notes:
         columns["Note"] = lambda it: str(

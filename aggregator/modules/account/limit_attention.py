@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aggregator.modules.account import kinds
-from aggregator.modules.account.limit_lines import to_floor, unless_filled
+from aggregator.modules.account.limit_lines import if_unchanged, to_floor, unless_filled
 from aggregator.modules.account.risk import Room, Rooms, Standing
 from aggregator.modules.account.state import Account
 from aggregator.modules.attention import Kind
@@ -66,9 +66,10 @@ def _found(limit: _Limit, now: Standing) -> Found | None:
         kind, words = kinds.LIMIT_REACHED, "is REACHED"
         if left is limit.rooms.known:
             words += " by what is known"
-    elif limit.rooms.passed_at:
+    elif passed := limit.rooms.passed:
         kind = kinds.LIMIT_REACHED
-        words = f"was PASSED earlier today, at {limit.out.time(limit.rooms.passed_at)}"
+        words = f"was PASSED earlier today, at {limit.out.time(passed.at)}"
+        words += if_unchanged(passed, limit.out)
     elif stopped.is_used_up():
         kind = kinds.LIMIT_AT_STOPS
         words = f"would be reached if every stop fills: room then {_shown(limit, stopped)}"

@@ -1,10 +1,9 @@
 """An account's limits, and the room that is left to them."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
 from aggregator.modules.account import figures
-from aggregator.modules.account.risk import Room, Standing
+from aggregator.modules.account.risk import Passed, Room, Standing
 from aggregator.modules.account.said_once import FLOOR_DOUBTS, FLOOR_RULES, MAY_BE_HIGHER, Said
 from aggregator.modules.account.state import Account
 from aggregator.modules.figure import Figure
@@ -73,7 +72,7 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
         words = _room(now, now.loss.now, left, "open P&L" if is_known else "today's P&L", said)
         words += _at_stops(now, now.loss.at_stops, out)
         words += from_close(now, out)
-        words += passed(figures.LOSS_LIMIT_PASSED, now.loss.passed_at, out)
+        words += passed(figures.LOSS_LIMIT_PASSED, now.loss.passed, out)
         limit = out.show(figures.LOSS_LIMIT, account.daily_loss_limit)
         yield f"- Daily loss limit: {limit}; {words}"
     if account.drawdown_floor is not None:
@@ -81,7 +80,7 @@ def limit_lines(account: Account, now: Standing, said: Said, out: Writer) -> Ite
         needed = "the balance" if account.balance is None else "open P&L"
         words = _room(now, now.floor.now, floor_room(account, now, out), needed, said)
         words += _at_stops(now, now.floor.at_stops, *to_floor(account, out))
-        words += passed(figures.FLOOR_PASSED, now.floor.passed_at, out)
+        words += passed(figures.FLOOR_PASSED, now.floor.passed, out)
         yield f"- Drawdown floor: {floor}; {words}"
     elif account.drawdown_trails:
         yield "- Drawdown floor: unknown, as the settings give no drawdown_floor to start from"
@@ -111,9 +110,15 @@ def _at_stops(now: Standing, room: Room, out: Writer, at_most: str = "") -> str:
     return ""
 
 
-def passed(figure: Figure, at: datetime | None, out: Writer) -> str:
-    shown = out.show(figure, at)
-    return f". It was PASSED earlier today, at {shown}" if at else ""
+def passed(figure: Figure, it: Passed | None, out: Writer) -> str:
+    shown = out.show(figure, it.at if it else None)
+    return f". It was PASSED earlier today, at {shown}{if_unchanged(it, out)}" if it else ""
+
+
+def if_unchanged(it: Passed, out: Writer) -> str:
+    if it.positions_at is None:
+        return ""
+    return f", if the positions of {out.time(it.positions_at)} were unchanged, which is not known"
 
 
 def from_close(now: Standing, out: Writer) -> str:

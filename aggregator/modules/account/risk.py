@@ -34,13 +34,18 @@ class Room(NamedTuple):
         return self.amount is not None and self.amount <= 0
 
 
+class Passed(NamedTuple):
+    at: datetime
+    positions_at: datetime | None = None  # where they were so old that they may have changed
+
+
 class Rooms(NamedTuple):
     """To one limit."""
 
     now: Room
     known: Room  # with the open P&L of only those positions that have one
     at_stops: Room
-    passed_at: datetime | None  # earlier today
+    passed: Passed | None  # earlier today
 
     def left(self) -> Room:
         """So that a warning goes on where some open P&L is unknown."""
@@ -62,7 +67,7 @@ class Standing(NamedTuple):
 
     def has_reached_a_limit(self) -> bool:
         counts = self.loss, self.loss_from_close, self.floor
-        return any(it.passed_at or it.left().is_used_up() for it in counts if it)
+        return any(it.passed or it.left().is_used_up() for it in counts if it)
 
     def maybe_filled(self) -> Role | None:
         """The kind of order that the price has gone through, a stop before a target."""
@@ -81,11 +86,12 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
     open_basis = combined(*(each.basis for each in exposures or ()))
     is_current, lows = _is_current(account, out), _day_lows(account)
 
-    def passed_at(seen: datetime | None, allowed: float | None) -> datetime | None:
+    def passed(seen: datetime | None, old: datetime | None, allowed: float | None) -> Passed | None:
         """When the day had first lost what it was `allowed` to, or was `seen` at that limit."""
         times = [at for at, pnl in lows if allowed is not None and round(allowed + pnl, 2) <= 0]
-        today = [at for at in (*times, seen) if at and _is_of_today(account, at, out)]
-        return min(today) if today and is_current else None
+        found = [*map(Passed, times), *([Passed(seen, old)] if seen else [])]
+        today = [it for it in found if is_current and _is_of_today(account, it.at, out)]
+        return min(today, key=lambda it: (bool(it.positions_at), it.at), default=None)
 
     to_limit = total([account.daily_loss_limit, account.day_pnl]) if is_current else None
     loss_basis = combined(stated, open_basis)
@@ -93,7 +99,9 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
         Room(figures.LOSS_ROOM, total([to_limit, open_pnl]), loss_basis),
         Room(figures.KNOWN_LOSS_ROOM, total([to_limit, *known_pnls]), loss_basis),
         Room(figures.LOSS_ROOM_AT_STOPS, total([to_limit, stopped]), stated),
-        passed_at(account.loss_limit_passed_at, account.daily_loss_limit),
+        passed(
+            account.loss_limit_passed_at, account.loss_limit_passed_from, account.daily_loss_limit
+        ),
     )
     carried = _carried(entry, out) if is_current else None
 
@@ -122,7 +130,7 @@ def standing(entry: Entry[Account], out: Writer) -> Standing:
             Room(figures.FLOOR_ROOM, floor_room, floor_basis),
             Room(figures.KNOWN_FLOOR_ROOM, total([to_floor, *known_pnls]), open_basis),
             Room(figures.FLOOR_ROOM_AT_STOPS, total([to_floor, stopped]), stops_basis),
-            passed_at(account.floor_passed_at, floor_allowed),
+            passed(account.floor_passed_at, account.floor_passed_from, floor_allowed),
         ),
         closed_loss_room=to_limit,
         other_orders=sum(round(size, 9) > 0 for size in left.values()),
@@ -140,7 +148,7 @@ def _from_close(loss: Rooms, earlier: float | None, basis: Basis | None) -> Room
         moved(figures.LOSS_ROOM_FROM_CLOSE, loss.now),
         moved(figures.KNOWN_LOSS_ROOM_FROM_CLOSE, loss.known),
         moved(figures.LOSS_ROOM_FROM_CLOSE_AT_STOPS, loss.at_stops),
-        loss.passed_at,
+        loss.passed,
     )
 
 

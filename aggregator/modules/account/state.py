@@ -90,8 +90,8 @@ class Account(State, frozen=True, kw_only=True):
       settings of those names.
     - With `drawdown_trails`, a dated floor is where trailing starts. The aggregator then replaces
       `drawdown_floor`, and fills in `floor_at_open` and, if the floor may be higher,
-      `floor_at_least`. It also fills in `loss_limit_passed_at`, `floor_passed_at` and
-      `last_positions`.
+      `floor_at_least`. It also fills in `last_positions`, `loss_limit_passed_at` and
+      `floor_passed_at`, with a `…_passed_from` where that rests on positions of an earlier time.
     - `read_from` is an id of the file or address that a feed follows. Two states that differ in it
       are not compared.
     """
@@ -127,6 +127,9 @@ class Account(State, frozen=True, kw_only=True):
     # When each was first seen passed on this trading day. The aggregator keeps these.
     loss_limit_passed_at: Time | None = None
     floor_passed_at: Time | None = None
+    # The time of the positions that each was worked out from, if that was long before.
+    loss_limit_passed_from: Time | None = None
+    floor_passed_from: Time | None = None
     last_positions: tuple[Position, ...] | None = None  # kept likewise, while they are unknown
     read_from: str | None = None
 

@@ -1,9 +1,12 @@
 """Every account: its day, its positions with their stops, and the room to its limits."""
 
+from datetime import datetime
+
 from aggregator.chat.web.desk.reading import Reading, View, figure_view
 from aggregator.modules.account import figures
 from aggregator.modules.account.exposure import Cover, Exposure
 from aggregator.modules.account.limit_attention import limits
+from aggregator.modules.account.risk import Passed
 from aggregator.modules.account.said_once import FLOOR_DOUBTS
 from aggregator.modules.account.state import Account
 from aggregator.modules.writer import Entry
@@ -100,7 +103,7 @@ def _limits(reading: Reading, entry: Entry[Account]) -> list[View]:
                 "at_stops": reading.figure(entry, figures.LOSS_ROOM_AT_STOPS),
                 "is_carried": bool(now.loss_from_close),
                 "from_close": reading.figure(entry, figures.LOSS_ROOM_FROM_CLOSE),
-                "passed_at": now.loss.passed_at,
+                "passed_at": _surely_at(now.loss.passed),
                 "warning": warnings.get("daily_loss_limit"),
             }
         )
@@ -114,8 +117,13 @@ def _limits(reading: Reading, entry: Entry[Account]) -> list[View]:
                 "is_at_most": bool(account.floor_at_least),
                 "why_at_most": account.floor_at_least and FLOOR_DOUBTS[account.floor_at_least],
                 "typed_for": None if account.floor_at_least else account.drawdown_floor_date,
-                "passed_at": now.floor.passed_at,
+                "passed_at": _surely_at(now.floor.passed),
                 "warning": warnings.get("drawdown_floor"),
             }
         )
     return found
+
+
+def _surely_at(passed: Passed | None) -> datetime | None:
+    """One that is in doubt is left to Attention, which has room to say why."""
+    return passed.at if passed and not passed.positions_at else None
