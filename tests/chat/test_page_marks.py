@@ -83,6 +83,10 @@ def test_simulated_data_is_called_so_in_the_strip_and_in_its_marks(page, engine,
     marks = finished(page).locator(".matched")
     explained(marks.first).to_contain_text("simulated")
     explained(marks.last).not_to_contain_text("simulated")
+    expect(marks.first).to_have_css("text-decoration-style", "dashed")
+    expect(marks.last).to_have_css("text-decoration-style", "solid")
+    publish(Chart(symbol="NQ", last_price=18_000), key="NQ")
+    expect(chips.filter(has_text="simulated")).to_have_text("Chart fresh · ES (simulated)")
 
 
 def test_a_failing_source_turns_only_its_own_topic_amber(page, engine, served):

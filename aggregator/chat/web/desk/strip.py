@@ -12,6 +12,8 @@ from aggregator.errors import AggregatorError
 from aggregator.modules.basis import badness
 from aggregator.modules.figure import Trait
 
+UNTROUBLED = ("fresh", "blank")
+
 
 class Strip:
     def __init__(self, client: AsyncSnapshotClient) -> None:
@@ -28,13 +30,17 @@ class Strip:
             own = conditions(status, module)
             by_badness = sorted(own.items(), key=lambda it: badness(it[1].verdict))
             reasons = (it.problem.text if it.problem else it.rejection for _, it in by_badness)
+            held = [topic for topic in own if topic in status.topics]
+            simulated = [topic for topic in held if status.topics[topic].simulated]
+            doubts: list[tuple[str, str]]
+            doubts = [(t, it.verdict) for t, it in by_badness if it.verdict not in UNTROUBLED]
+            if simulated != held:
+                doubts += [(topic, "simulatedShort") for topic in simulated if own[topic].is_fresh]
             troubled = [
-                {"name": name, "state": it.verdict}
-                for topic, it in by_badness
-                if it.verdict not in ("fresh", "blank")
-                and (name := await self._name(topic, status))
+                {"name": name, "state": state}
+                for topic, state in doubts
+                if (name := await self._name(topic, status))
             ]
-            held = [status.topics[topic] for topic in own if topic in status.topics]
             modules.append(
                 {
                     "name": module,
@@ -42,7 +48,7 @@ class Strip:
                     "state": worst(own.values()),
                     "reason": next(filter(None, reasons), None),
                     "troubled": troubled,
-                    "simulated": bool(held) and all(it.simulated for it in held),
+                    "simulated": bool(held) and simulated == held,
                 }
             )
         begun = sum(it.holds for it in status.attention)

@@ -20,7 +20,7 @@ let explained = null; // the mark that the tooltip belongs to
 
 // All that a mark knows is in its attributes, since `keepFigures` may replace it with a copy.
 export const markAttributes = (found) => ({
-  class: `mark ${LOOKS[found.verdict]}`,
+  class: `mark ${LOOKS[found.verdict]}${found.simulated ? " made-up" : ""}`,
   tabindex: 0,
   "aria-describedby": "source",
   "data-found": JSON.stringify(found),
