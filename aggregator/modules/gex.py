@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
+from aggregator.markets.contracts import INDEXES, underlying
+from aggregator.markets.hours import is_stock_market_open
 from aggregator.modules.basis import Basis, combined
 from aggregator.modules.chart import SYMBOL, Chart
 from aggregator.modules.fields import Name, NotNegative, State, Time
@@ -172,6 +174,11 @@ def _levels(entry: Entry[Gex], out: Writer) -> Iterator[str]:
             side = "above" if gap < 0 else "below"
             places.append(f"{level.label.lower()} {price(abs(gap))} {side} it")
         yield f"- From the last price of {name}, approx.{out.doubt(rough)}: {'; '.join(places)}"
+    if future and converted and _may_be_last_close(entry):
+        yield (
+            "- This index is not calculated while stocks are closed, so spot may be its last close."
+            f" Those prices in {name} are then off by all that it has moved since."
+        )
     if not (future and gex.spot) and gex.future_symbol != gex.symbol:
         yield f"- These levels are in {plain(gex.symbol)} points; they are not futures prices."
 
@@ -180,6 +187,14 @@ def spot_basis(entry: Entry[Gex]) -> Basis:
     """A download before the open is new, but its spot is the last close."""
     gex = entry.state
     return entry.basis.dated(None if gex.spot is None else gex.spot_at, STALE_AFTER)
+
+
+def _may_be_last_close(entry: Entry[Gex]) -> bool:
+    """Or its publisher has worked it out from the future, and nothing tells which."""
+    gex = entry.state
+    if gex.spot_at or gex.future_price or gex.simulated:
+        return False
+    return underlying(gex.symbol) in INDEXES and not is_stock_market_open(entry.basis.as_of)
 
 
 def future_of(entry: Entry[Gex], out: Writer) -> FuturePrice | None:

@@ -127,3 +127,9 @@ def test_many_troubles_are_bounded(trading):
         trading.raw(f"account/{n}", problem=f"fault {n}")
     text = trading.trades().markdown
     assert text.count("Source failing") == 4 and "More sources have trouble" in text
+
+
+def test_a_last_line_that_may_be_cut_is_told(trading):
+    rows = ["2026-03-06T15:00:00Z,ESH6,buy,5000,1", "2026-03-06T15:05:00Z,ESH6,sell,5002,1"]
+    trading.export("\n".join(["time,symbol,side,price,quantity", *rows]))
+    assert "its last value may be cut short" in trading.trades().markdown

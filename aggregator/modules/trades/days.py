@@ -24,6 +24,7 @@ MAX_CAVEATS, CAVEAT_LENGTH = 6, 200
 _CAVEAT = re.compile(
     r"(?i)\bgross\b|(before|without|exclud\w+|not net of) (fees|commission)|no commission"
     r"|not counted|time zone|missing|may lack|leaves out|still lists|P&L.* unknown|taken to be flat"
+    r"|cut short"
 )
 
 
