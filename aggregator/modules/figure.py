@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from aggregator import text
+from aggregator.errors import AggregatorError
 
 
 class Rank(IntEnum):
@@ -71,6 +72,8 @@ class Figure:
     sums_over: str = ""  # the id of what it adds up: it is not subtracted when those differ
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.names, str) and isinstance(self.loosely, str)):
+            raise AggregatorError(f'Give the names of {self.id} as one text, as in "high, HOD".')
         if self.format is None:
             object.__setattr__(self, "format", format_of(self.unit))
 

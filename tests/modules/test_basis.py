@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from msgspec import structs
 
-from aggregator import changes, check_figures, render
+from aggregator import AggregatorError, changes, check_figures, render
 from aggregator.core.snapshot import fact_lines
 from aggregator.modules import (
     Account,
@@ -175,6 +175,15 @@ def test_a_new_download_does_not_renew_its_old_spot(minutes, verdict):
     assert ("rest on it. They are STALE." in snapshot.markdown) == (verdict == "old")
 
 
+@pytest.mark.parametrize(
+    ("symbol", "minutes", "is_said"), [("SPX", -40, True), ("SPX", 0, False), ("SPY", -40, False)]
+)
+def test_an_index_with_no_time_before_the_open_may_be_at_its_last_close(symbol, minutes, is_said):
+    gex = Gex(symbol=symbol, spot=5030, put_wall=5000)
+    snapshot = render([CHART, gex], START + minutes * MINUTE)
+    assert ("spot may be its last close" in snapshot.markdown) == is_said
+
+
 @pytest.mark.parametrize("is_simulated", [False, True])
 def test_the_check_says_what_rests_on_simulated_data(is_simulated):
     chart = structs.replace(CHART, simulated=is_simulated)
@@ -246,3 +255,8 @@ def test_another_packages_names_need_not_be_in_the_vocabulary(name):
     snapshot = render(states, START, modules=[Module("fv", "FV", Pivots, 60, write=write)])
     assert verdicts(f"{name} is 5,012.00.", snapshot) == ["confirmed"]
     assert verdicts(f"{name} is 5,050.00.", snapshot) == ["contradicted"]
+
+
+def test_names_in_a_list_are_refused_where_they_are_declared():
+    with pytest.raises(AggregatorError, match="names of fair as one text"):
+        Figure("fair", "FV", "price", names=("fair value", "anchor"))
