@@ -164,6 +164,17 @@ def test_a_pass_outlasts_a_late_trade_while_its_position_was_open(rig, symbol, i
     assert f"{PASSED}\n" in markdown
 
 
+def test_a_pass_stays_if_something_was_open_at_a_later_dip(rig):
+    shown(rig, positions=[LONG], trades=[])
+    for last in (4975, 4999, 4950):
+        rig.wait(120)
+        rig.send("chart", {"symbol": "ESH6", "last_price": last})
+        rig.markdown()
+    again = LONG | {"opened_at": rig.time(-120)}
+    markdown = shown(rig, 5000, positions=[again], trades=[closed(rig.time(-300), 4996)])
+    assert "It was PASSED earlier today, at 09:32 EST, if the positions" in markdown
+
+
 def test_a_pass_from_old_positions_says_so_until_one_is_sure(rig):
     doubt = "at 09:40 EST, if the positions of 09:30 EST were unchanged, which is not known"
     shown(rig, positions=[LONG | {"quantity": 2}])

@@ -16,16 +16,19 @@ from aggregator.modules.writer import Entry, Writer
 
 SAME_MOMENT = timedelta(seconds=2)  # for an account and a price, which come by different feeds
 
+_Limit = Literal["loss limit", "floor"]
+
 
 class _Kept(NamedTuple):
-    limit: Literal["loss limit", "floor"]
+    limit: _Limit
     passed: Passed
+    until: datetime  # when it was last seen reached
     then: Account
 
     def onto(self, account: Account) -> Account:
         """Not onto another account or day, past a reset, or a limit that has been set wider."""
         then, (at, positions_at) = self.then, self.passed
-        if _whose(account) != _whose(then) or _is_disproved(at, then, account):
+        if _whose(account) != _whose(then) or _is_disproved(at, self.until, then, account):
             return account
         if self.limit == "floor" and (account.drawdown_floor or 0) >= (then.drawdown_floor or 0):
             return structs.replace(account, floor_passed_at=at, floor_passed_from=positions_at)
@@ -38,24 +41,26 @@ class _Kept(NamedTuple):
 
 def keep_passed_limits(entry: Entry[Account], now: Standing, out: Writer) -> None:
     account = entry.state
+
+    def keep(limit: _Limit, is_kept: bool, earlier: Passed | None, present: Passed | None) -> None:
+        if present:
+            is_surer = earlier and earlier.positions_at and not present.positions_at
+            first = earlier if earlier and not is_surer else present
+            out.keep(entry, limit, _Kept(limit, first, present.at, account).onto)
+        elif earlier and not is_kept:
+            out.keep(entry, limit, _Kept(limit, earlier, earlier.at, account).onto)
+
     # Closed trades alone can pass a loss limit. A floor may have trailed above the balance.
     loss_room = now.closed_loss_room if now.loss.now.amount is None else now.loss.now.amount
-    loss = _surer(now.loss.passed, _reached(entry, now, loss_room, now.loss.now.basis))
-    if loss and loss != (account.loss_limit_passed_at, account.loss_limit_passed_from):
-        out.keep(entry, "loss limit", _Kept("loss limit", loss, account).onto)
+    is_kept = now.loss.passed == (account.loss_limit_passed_at, account.loss_limit_passed_from)
+    reached = _reached(entry, now, loss_room, now.loss.now.basis)
+    keep("loss limit", is_kept, now.loss.passed, reached)
     # What the day's trades show is kept too, since a later balance may no longer show it.
-    floor = now.floor.passed
+    floor, room = now.floor.passed, now.floor.now
     if now.day_basis and now.day_basis.condition != "fresh" and not account.floor_passed_at:
         floor = None  # it rests on a balance and a P&L of different times
-    floor = _surer(floor, _reached(entry, now, now.floor.now.amount, now.floor.now.basis))
-    if floor and floor != (account.floor_passed_at, account.floor_passed_from):
-        out.keep(entry, "floor", _Kept("floor", floor, account).onto)
-
-
-def _surer(earlier: Passed | None, present: Passed | None) -> Passed | None:
-    if earlier and earlier.positions_at and present and not present.positions_at:
-        return present
-    return earlier or present
+    is_kept = floor == (account.floor_passed_at, account.floor_passed_from)
+    keep("floor", is_kept, floor, _reached(entry, now, room.amount, room.basis))
 
 
 def _reached(
@@ -84,14 +89,14 @@ def _whose(account: Account) -> tuple[str | None, date | None, datetime | None]:
     return account.name, account.trading_day, account.drawdown_reset_at
 
 
-def _is_disproved(at: datetime, then: Account, later: Account) -> bool:
+def _is_disproved(at: datetime, until: datetime, then: Account, later: Account) -> bool:
     """Trades that were unknown or misread show that nothing was open. So they alone tell."""
     if then.trades is None or later.trades is None or later.positions is None:
         return False
     closed = [it for it in later.trades if _had_closed(it, at)]
     opened = [it.opened_at for it in later.trades if not _had_closed(it, at)]
     opened += [it.opened_at for it in open_positions(later)]
-    was_flat = all(began and began > at for began in opened)
+    was_flat = all(began and began > until for began in opened)
     return was_flat and bool(_exits(closed) - _exits(then.trades))
 
 

@@ -34,8 +34,8 @@ class Strip:
             simulated = [topic for topic in held if status.topics[topic].simulated]
             doubts: list[tuple[str, str]]
             doubts = [(t, it.verdict) for t, it in by_badness if it.verdict not in UNTROUBLED]
-            if simulated != held:
-                doubts += [(topic, "simulatedShort") for topic in simulated if own[topic].is_fresh]
+            if simulated != held and not doubts:  # or they would seem to have the trouble too
+                doubts = [(topic, "simulatedShort") for topic in simulated]
             troubled = [
                 {"name": name, "state": state}
                 for topic, state in doubts
