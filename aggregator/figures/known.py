@@ -88,7 +88,7 @@ class Namer:
         self._lexicon, self._view = lexicon, view
         self._subjects = cache(self._of_subject)
         self._roles: dict[str | None, str] = {}
-        self._label, self._declared = cache(self._learnt), cache(self._each_learnt)
+        self._label = cache(self._learnt)
         self._ranges = cache(partial(ranges.ways, view=view))
 
     def known(self, written: Sequence[Written], *, is_past: bool) -> list[Known]:
@@ -154,7 +154,9 @@ class Namer:
         known.words |= {"plan"} if known.written.subject.title else NOTHING
         known.names, known.loosely = ((name,), ()) if words - HINTS else ((), (name,))
 
-    def _each_learnt(self, names: str) -> tuple[Words, ...]:
+    def _declared(self, names: str) -> tuple[Words, ...]:
+        if (common := _in_vocabulary(names)) is not None:
+            return common
         return tuple(self._label(name.strip())[0] for name in names.split(",") if name.strip())
 
     def _learnt(self, label: str) -> tuple[Words, dict[str, Words]]:
@@ -236,3 +238,12 @@ class Namer:
                     known.subjects.setdefault("timeframe", minutes)
             elif isinstance(value, datetime):  # "since 18:00" is the session itself
                 known.present |= {f"{at}-" for at in ranges.clocks(value, self._view)}
+
+
+@cache
+def _in_vocabulary(names: str) -> tuple[Words, ...] | None:
+    """None if any word must first be learnt, as another package's may."""
+    read = [Lexicon().read(name) for name in names.split(",") if name.strip()]
+    if any(it.kind in ("word", "number") for tokens in read for it in tokens):
+        return None
+    return tuple(words_of(tokens) - SIGNS for tokens in read)
