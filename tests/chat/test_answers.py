@@ -115,6 +115,7 @@ def test_a_mark_names_its_fact_and_that_topics_condition():
         "operation": None,
         "condition": "stale",
         "past": False,
+        "simulated": False,
     }
 
 
