@@ -1,14 +1,17 @@
 import random
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
 
+from aggregator import render
 from aggregator.demo.market import SIMULATED
 from aggregator.modules import Chart
 from aggregator.prompt import ImageBlock, TextBlock, Turn, build_prompt, estimate_tokens
 from tests.chat.real_engines import llama_server
 from tests.prompt.passages import PASSAGES
+
+MONDAY = datetime(2026, 12, 28, tzinfo=UTC)
 
 
 @pytest.fixture(scope="module")
@@ -23,16 +26,16 @@ def ratio():
         yield ratio
 
 
+def demo_desk(at):
+    return render([state(at) for state in SIMULATED.values()], at)
+
+
 @pytest.fixture
-def snapshots(served):
+def snapshots():
     """A whole desk, and a chart that is nearly all digits."""
-    numbers = random.Random(1)
+    numbers, at = random.Random(1), MONDAY + timedelta(hours=16)
     levels = {f"L{number}": numbers.uniform(1, 1e5) for number in range(12)}
-    with served.publisher() as bus:
-        desk = [bus.publish(state(datetime.now(UTC))) for state in SIMULATED.values()]
-        whole = served.snapshot(after=desk)
-        digits = bus.publish(Chart(symbol="6EH7", last_price=1.08345, levels=levels))
-        return whole, served.snapshot(after=digits, only=["chart"])
+    return demo_desk(at), render([Chart(symbol="6EH7", last_price=1.08345, levels=levels)], at)
 
 
 def test_flat_is_3_5_characters_a_token_and_400_an_image():
@@ -57,8 +60,11 @@ def test_cautious_is_never_under_on_snapshots(ratio, snapshots):
     assert min(ratios + [ratio(text.upper()) for text in sections]) >= 1
 
 
-def test_a_full_desk_leaves_room_for_a_thread_in_the_default_local_window(snapshots):
-    prompt = build_prompt([Turn("user", "?")], snapshots[0], estimate="cautious")
-    print(f"\n{len(snapshots[0].markdown)} characters; prompt {prompt.estimated_tokens} tokens")
-    assert len(snapshots[0].markdown) > 3000
-    assert 8192 - 1024 - prompt.estimated_tokens > 2500
+def test_a_full_desk_leaves_room_for_a_thread_in_the_default_local_window():
+    """The demo's desk differs with the moment, so this takes a week that has a holiday."""
+    desks = [demo_desk(MONDAY + timedelta(minutes=n)) for n in range(0, 7 * 24 * 60, 185)]
+    prompts = [build_prompt([Turn("user", "?")], it, estimate="cautious") for it in desks]
+    tokens = [it.estimated_tokens for it in prompts]
+    print(f"\nprompt: {min(tokens)} to {max(tokens)} tokens")
+    assert min(len(it.markdown) for it in desks) > 3000
+    assert 8192 - 1024 - max(tokens) > 2400
