@@ -121,7 +121,7 @@ def _write(entry: Entry[Gex], out: Writer) -> Iterator[Line]:
         yield from head(f"{title} A chart of this symbol is open too.", entry)
     else:
         yield from head(f"{title} This is not the chart's symbol.", entry)
-    basis = spot_basis(entry)
+    basis = _spot_basis(entry)
     out = out.of(replace(entry, basis=basis))
     if (entry.basis.as_of - basis.as_of).total_seconds() > MOST_APART_S:
         line = f"But spot is from {out.time_and_distance(basis.as_of)}"
@@ -183,7 +183,7 @@ def _levels(entry: Entry[Gex], out: Writer) -> Iterator[str]:
         yield f"- These levels are in {plain(gex.symbol)} points; they are not futures prices."
 
 
-def spot_basis(entry: Entry[Gex]) -> Basis:
+def _spot_basis(entry: Entry[Gex]) -> Basis:
     """A download before the open is new, but its spot is the last close."""
     gex = entry.state
     return entry.basis.dated(None if gex.spot is None else gex.spot_at, STALE_AFTER)

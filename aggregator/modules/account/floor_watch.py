@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from aggregator.clock import Clock
 from aggregator.markets.hours import CHICAGO, CME_CLOSE, DAY, cme_hours, is_trade_date, trading_day
-from aggregator.modules.account.exposure import exposure, stated_basis, total
+from aggregator.modules.account.exposure import exposure, open_positions, stated_basis, total
 from aggregator.modules.account.floor import Trail, highest
 from aggregator.modules.account.marks import OUTDATES
 from aggregator.modules.account.state import Account, FloorDoubt
@@ -202,7 +202,7 @@ class IntradayWatch(Watch):
     ) -> tuple[float | None, datetime] | None:
         """The balance with open P&L, and when it was that."""
         account, as_of = entry.state, entry.basis.as_of
-        held = [it for it in account.positions or () if it.quantity]
+        held = open_positions(account)
         if account.positions is None and not account.balance_has_open_pnl:
             self.trail.miss("closed_trades")
         if account.positions is not None and not held:
@@ -233,7 +233,7 @@ WATCHES: dict[str, type[Watch]] = {"intraday": IntradayWatch, "daily": DailyWatc
 
 
 def _holdings(account: Account) -> _Holdings:
-    held = [it for it in account.positions or () if it.quantity]
+    held = open_positions(account)
     positions = frozenset((it.symbol, it.quantity, it.avg_price) for it in held)
     return _Holdings(positions, None if held and account.balance_has_open_pnl else account.balance)
 
@@ -253,7 +253,7 @@ def _trade_count(account: Account) -> int:
 
 
 def _has_just_opened(account: Account, now: datetime) -> bool:
-    times = [it.opened_at for it in account.positions or () if it.quantity]
+    times = [it.opened_at for it in open_positions(account)]
     return bool(times) and all(at and now - at <= LONGEST_BLINK for at in times)
 
 
@@ -263,7 +263,7 @@ def _closed_balance(account: Account) -> float | None:
         return account.balance
     if account.positions is None:
         return None
-    inside = total([it.unrealized_pnl for it in account.positions if it.quantity])
+    inside = total([it.unrealized_pnl for it in open_positions(account)])
     return None if inside is None else total([account.balance, -inside])
 
 

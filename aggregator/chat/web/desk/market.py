@@ -9,6 +9,7 @@ from aggregator.chat.web.desk.reading import Reading, View, basis_view, figure_v
 from aggregator.chat.web.desk.trades import candles_view, chart_of, markers, trades_mark
 from aggregator.markets.likeness import Likeness, likeness
 from aggregator.modules import calendar, chart, gex
+from aggregator.modules.account.exposure import side_of
 from aggregator.modules.bars.held import BarsFound
 from aggregator.modules.basis import combined
 from aggregator.modules.facts import Written
@@ -92,7 +93,7 @@ def _orders(reading: Reading, on: Entry[chart.Chart], today: TradesFound | None)
             is_its = like is Likeness.SAME or (like and (entry.topic, position.symbol) in proven)
             if not (is_its and on.basis.can_inform(entry.basis)):
                 continue
-            prices = [("long" if position.quantity > 0 else "short", position.avg_price)]
+            prices = [(side_of(position.quantity), position.avg_price)]
             prices += [("stop", it.price) for it in each.stops or ()]
             prices += [("target", it.price) for it in each.targets or ()]
             for name, price in prices:
